@@ -12,7 +12,7 @@ import (
 // ErrNotInstalled means that a server's program is nowhere on this machine.
 var ErrNotInstalled = errors.New("not installed")
 
-// CacheDir is where scripts/install.sh puts servers, one prefix each. Root's is outside its home,
+// CacheDir is where internal/testenv/install.sh puts servers, one prefix each. Root's is outside its home,
 // which the account that runs PostgreSQL cannot enter.
 func CacheDir() string {
 	if dir := os.Getenv("WARREN_TEST_CACHE"); dir != "" {

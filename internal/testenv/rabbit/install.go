@@ -19,6 +19,13 @@ type installation struct {
 	erlang string // holds erl, escript and epmd
 }
 
+// Installed returns nil when local nodes can be started, and an error that wraps
+// proc.ErrNotInstalled when the machine has no RabbitMQ.
+func Installed(cfg Config) error {
+	_, err := findInstallation(cfg.Home)
+	return err
+}
+
 func findInstallation(home string) (installation, error) {
 	if home = cmp.Or(home, os.Getenv("WARREN_TEST_RABBITMQ_HOME")); home != "" {
 		in, err := installationBehind(filepath.Join(home, "bin"))

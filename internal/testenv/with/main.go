@@ -25,6 +25,7 @@ func main() {
 	log.SetFlags(0)
 	log.SetPrefix("testenv: ")
 	var s servers
+	flag.BoolVar(&s.ownBrokers, "own-brokers", false, "start no broker, but see that one is installed for the command to start")
 	flag.BoolVar(&s.postgres, "postgres", false, "also provide PostgreSQL")
 	flag.BoolVar(&s.redis, "redis", false, "also provide Redis")
 	flag.BoolVar(&s.broker.OnDisk, "disk", false, "keep data on a real disk, for benchmarks")

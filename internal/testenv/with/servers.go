@@ -16,6 +16,7 @@ import (
 // servers holds what was asked for and, after start, how to reach and stop it.
 type servers struct {
 	broker          rabbit.Config
+	ownBrokers      bool
 	postgres, redis bool
 	installer       string
 
@@ -27,7 +28,11 @@ type servers struct {
 type provider func(context.Context) (env []string, stop func() error, err error)
 
 func (s *servers) start(ctx context.Context) error {
-	err := s.add(ctx, "rabbitmq-server", s.provideBroker)
+	broker := s.provideBroker
+	if s.ownBrokers {
+		broker = s.findBroker
+	}
+	err := s.add(ctx, "rabbitmq-server", broker)
 	if err == nil && s.postgres {
 		err = s.add(ctx, "postgresql", s.provideDatabase(testenv.PostgresServer))
 	}
@@ -41,7 +46,7 @@ func (s *servers) start(ctx context.Context) error {
 func (s *servers) add(ctx context.Context, pkg string, provide provider) error {
 	env, stop, err := provide(ctx)
 	if errors.Is(err, proc.ErrNotInstalled) && s.installer != "" {
-		log.Printf("there is neither Docker nor a local %s, so one is being installed", pkg)
+		log.Printf("this machine has no %s, and no container can stand in for it: installing one", pkg)
 		install := exec.CommandContext(ctx, s.installer, pkg)
 		install.Env = append(os.Environ(), "WARREN_TEST_CACHE="+proc.CacheDir())
 		install.Stderr = os.Stderr
@@ -66,6 +71,11 @@ func (s *servers) provideBroker(ctx context.Context) ([]string, func() error, er
 		"WARREN_TEST_URL=" + b.URL, "WARREN_TEST_MANAGEMENT_URL=" + b.ManagementURL,
 		"WARREN_URL=" + b.URL, "WARREN_MANAGEMENT_URL=" + b.ManagementURL,
 	}, stop, err
+}
+
+// findBroker starts nothing: it makes sure that the command can start local nodes.
+func (s *servers) findBroker(context.Context) ([]string, func() error, error) {
+	return nil, func() error { return nil }, rabbit.Installed(s.broker)
 }
 
 func (s *servers) provideDatabase(db *testenv.Database) provider {
