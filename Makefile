@@ -40,7 +40,7 @@ bench: ## Measure warren beside other clients; BENCH holds the arguments
 	$(WITH) -disk -postgres -redis -- sh -c 'cd bench && exec go run . "$$@"' bench $(BENCH)
 
 faults: ## Kill, freeze and cut off brokers, and check that nothing is lost
-	$(FAULTS) -timeout 3h $(TEST) ./integration/faults/...
+	$(FAULTS) -timeout 3h $(TEST) ./integration/faults/... ./internal/testenv/rabbit
 
 faults-short: ## The fault suite's short form
 	$(FAULTS) -short $(TEST) ./integration/faults/...

@@ -32,6 +32,8 @@ type Broker struct {
 	ManagementURL string
 	// Vhost is the name of the vhost.
 	Vhost string
+	// Version is the broker's version, such as 4.2.5.
+	Version string
 }
 
 // New returns a fresh vhost, which is deleted when the test ends. It is safe to call from parallel
@@ -48,8 +50,9 @@ func New(t testing.TB, opts ...Option) *Broker {
 		t.Fatalf("warrentest: %v", err)
 	}
 	if o.needsDelayPlugin && !s.hasDelayPlugin {
-		t.Skip("warrentest: the broker lacks the plugin rabbitmq_delayed_message_exchange; " +
-			"set WARREN_TEST_IMAGE to an image that enables it, or WARREN_TEST_PLUGINS to a folder that holds it")
+		t.Skipf("warrentest: this RabbitMQ %s lacks the plugin rabbitmq_delayed_message_exchange: set WARREN_TEST_IMAGE "+
+			"to an image that enables it, or WARREN_TEST_PLUGINS to a folder that holds it "+
+			"(a build for another release series of the broker is ignored)", s.version)
 	}
 
 	vhost := vhostName(t.Name())
@@ -61,7 +64,7 @@ func New(t testing.TB, opts ...Option) *Broker {
 	if err := s.createVhost(vhost); err != nil {
 		t.Fatalf("warrentest: create vhost %s (the management account must be an administrator): %v", vhost, err)
 	}
-	return &Broker{URL: s.vhostURL(vhost), ManagementURL: s.managementURL.String(), Vhost: vhost}
+	return &Broker{URL: s.vhostURL(vhost), ManagementURL: s.managementURL.String(), Vhost: vhost, Version: s.version}
 }
 
 // servers maps each source to a func() (*server, error) that starts its broker once.

@@ -17,7 +17,8 @@ type source struct{ image, plugins string }
 func Image(name string) Option { return func(o *options) { o.image = name } }
 
 // Plugins adds a folder of plugins to a broker that warrentest starts, and enables the
-// delayed-message plugin if it is among them. The default is WARREN_TEST_PLUGINS.
+// delayed-message plugin if it is among them and is built for that broker's release series.
+// The default is WARREN_TEST_PLUGINS.
 func Plugins(dir string) Option { return func(o *options) { o.plugins = dir } }
 
 // NeedsDelayPlugin skips the test, saying why, when the broker has no x-delayed-message exchange type.

@@ -21,6 +21,7 @@ type server struct {
 	urls           []*url.URL // several for a cluster
 	managementURL  *url.URL
 	api            *rabbithole.Client
+	version        string
 	hasDelayPlugin bool
 }
 
@@ -54,6 +55,7 @@ func connect(endpoint rabbit.Endpoint) (*server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reach the management API at %s (check WARREN_TEST_MANAGEMENT_URL): %w", &root, err)
 	}
+	s.version = overview.RabbitMQVersion
 	s.hasDelayPlugin = slices.ContainsFunc(overview.ExchangeTypes, func(e rabbithole.ExchangeType) bool {
 		return e.Name == "x-delayed-message"
 	})

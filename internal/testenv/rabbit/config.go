@@ -2,27 +2,20 @@
 // kill, freeze and restart, or, with Provide, whichever kind of broker this machine can give.
 package rabbit
 
-import (
-	"cmp"
-	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
-)
-
-const delayPlugin = "rabbitmq_delayed_message_exchange"
+import "strings"
 
 // Config adjusts a broker. The zero value is a stock broker with the management and
 // consistent-hash plugins, the account guest:guest, and quickly refreshed statistics.
 type Config struct {
-	// Conf holds extra rabbitmq.conf lines. They win over the defaults.
+	// Conf holds extra rabbitmq.conf lines. They win over the defaults. The log level must stay
+	// at info or debug, since the log tells when a node is up.
 	Conf []string
 	// Advanced is the content of advanced.config.
 	Advanced string
 	// Enable names more plugins to enable.
 	Enable []string
 	// Plugins is a folder of extra plugins; the default is WARREN_TEST_PLUGINS.
-	// The delayed-message plugin is enabled when it is there.
+	// The delayed-message plugin is enabled when it is there and is built for the broker's release series.
 	Plugins string
 	// Home is the conda prefix that a local node runs from. The default is WARREN_TEST_RABBITMQ_HOME,
 	// else the installation found on PATH, in Debian's place or in the install cache.
@@ -37,31 +30,4 @@ type Config struct {
 func (c Config) conf(lines ...string) string {
 	all := append([]string{"collect_statistics_interval = 500"}, lines...)
 	return strings.Join(append(all, c.Conf...), "\n") + "\n"
-}
-
-// plugins lists the plugins to enable, and the extra folder with its content.
-type plugins struct {
-	enable  []string
-	dir     string
-	entries []string
-}
-
-func (c Config) plugins() (plugins, error) {
-	p := plugins{enable: append([]string{"rabbitmq_management", "rabbitmq_consistent_hash_exchange"}, c.Enable...)}
-	dir := cmp.Or(c.Plugins, os.Getenv("WARREN_TEST_PLUGINS"))
-	if dir == "" {
-		return p, nil
-	}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return p, fmt.Errorf("read the plugins folder: %w", err)
-	}
-	for _, entry := range entries {
-		p.entries = append(p.entries, entry.Name())
-		if strings.HasPrefix(entry.Name(), delayPlugin) {
-			p.enable = append(p.enable, delayPlugin)
-		}
-	}
-	p.dir, err = filepath.Abs(dir)
-	return p, err
 }

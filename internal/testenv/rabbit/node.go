@@ -3,6 +3,7 @@ package rabbit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,6 +36,7 @@ func (c *Cluster) addNode(name string, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	pluginPath, enable := plugins.local(filepath.Join(c.install.sbin, "..", "plugins"))
 	var amqp, management, distribution int
 	for _, port := range []*int{&amqp, &management, &distribution} {
 		if *port, err = proc.FreePort(); err != nil {
@@ -65,7 +67,7 @@ func (c *Cluster) addNode(name string, cfg Config) (*Node, error) {
 		"RABBITMQ_MNESIA_BASE=" + c.box.Path(name, "data"),
 		"RABBITMQ_LOG_BASE=" + c.box.Path(name),
 		"RABBITMQ_LOGS=-",
-		"RABBITMQ_PLUGINS_DIR=" + strings.TrimSuffix(filepath.Join(c.install.sbin, "..", "plugins")+":"+plugins.dir, ":"),
+		"RABBITMQ_PLUGINS_DIR=" + pluginPath,
 		"RABBITMQ_SCHEDULER_BIND_TYPE=u", // several brokers share the cores
 		"RUNNING_UNDER_SYSTEMD=true",     // makes the start script exec the VM, so that its exit is ours to see
 	})
@@ -76,7 +78,7 @@ func (c *Cluster) addNode(name string, cfg Config) (*Node, error) {
 		{"RABBITMQ_CONFIG_FILE", "rabbitmq.conf", cfg.conf(conf...)},
 		{"RABBITMQ_CONFIG_FILES", "none.conf", ""}, // in place of the machine's conf.d
 		{"RABBITMQ_ADVANCED_CONFIG_FILE", "advanced.config", cmp.Or(cfg.Advanced, "[].\n")},
-		{"RABBITMQ_ENABLED_PLUGINS_FILE", "enabled_plugins", "[" + strings.Join(plugins.enable, ",") + "].\n"},
+		{"RABBITMQ_ENABLED_PLUGINS_FILE", "enabled_plugins", "[" + strings.Join(enable, ",") + "].\n"},
 	} {
 		path := c.box.Path(name, file.name)
 		if err := os.WriteFile(path, []byte(file.content), 0o600); err != nil {
@@ -109,8 +111,16 @@ func (n *Node) launch() error {
 	return err
 }
 
+// readyLog ends a node's boot. Open ports are not enough: until then the management API may answer 500.
+const readyLog = "Server startup complete"
+
 func (n *Node) await(ctx context.Context) error {
-	return n.current().Await(ctx, proc.Listening(n.ports...))
+	return n.current().Await(ctx, func(ctx context.Context) error {
+		if !strings.Contains(n.Log(), readyLog) {
+			return errors.New("still booting")
+		}
+		return proc.Listening(n.ports...)(ctx)
+	})
 }
 
 func (n *Node) current() *proc.Process {

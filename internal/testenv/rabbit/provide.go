@@ -74,15 +74,15 @@ func startContainer(ctx context.Context, cfg Config) (*container.Container, erro
 			"management_agent.disable_metrics_collector = false",
 		)},
 		Copy:       map[string]string{},
-		ReadyLog:   "Server startup complete",
+		ReadyLog:   readyLog,
 		ReadyCount: 1,
-		Setup:      append([]string{"rabbitmq-plugins", "enable"}, plugins.enable...),
+		Setup:      plugins.enableCommand(),
 	}
 	if cfg.Advanced != "" {
 		spec.Files["/etc/rabbitmq/advanced.config"] = cfg.Advanced
 	}
 	for _, name := range plugins.entries {
-		spec.Copy["/opt/rabbitmq/plugins/"+name] = filepath.Join(plugins.dir, name)
+		spec.Copy[imagePlugins+name] = filepath.Join(plugins.dir, name)
 	}
 	return container.Start(ctx, spec)
 }
