@@ -57,8 +57,9 @@ func Reserve(ctx context.Context, recs idempotency.Records, key idempotency.Key,
 
 // Commit makes a version the booking, once its publish is confirmed. If it is a
 // move and the booking no longer waits, the version is void and the error is
-// [ErrTooLate]. A version that a later one or a cancel has already overtaken
-// counts as committed just before that. Commit can be repeated after an error.
+// [ErrTooLate]. A version that a later one has already overtaken counts as
+// committed just before that, and so does a new booking that a cancel has
+// overtaken. Commit can be repeated after an error.
 func Commit(ctx context.Context, recs idempotency.Records, key idempotency.Key, kind Kind, version int64) error {
 	took, err := update(ctx, recs, key, func(r *record) (bool, error) {
 		if version > r.Highest {

@@ -10,13 +10,16 @@ const (
 	afterlife = 30 * 24 * time.Hour
 	// movesKept bounds the moves whose success a slow Commit can still learn of.
 	movesKept = 32
+	// stampsKept bounds the writes that can come between a swap and its repetition.
+	stampsKept = 16
 )
 
 // record is the state of one schedule key. The zero value is "no record".
 type record struct {
 	Format int `json:"format"`
-	// Stamp differs for every write, so that a writer can recognise its own.
-	Stamp uint64 `json:"stamp"`
+	// Stamps holds a random number for each of the latest writes, so that a
+	// writer can recognise its own even after others have written.
+	Stamps []uint64 `json:"stamps"`
 	// Until is when the store may forget the record, in Unix seconds.
 	Until int64 `json:"until"`
 	// Highest is the last version reserved.
@@ -74,7 +77,9 @@ func (r *record) settle(version int64) {
 			r.Moved = append(r.Moved, o.Version)
 		}
 	}
-	r.Moved = r.Moved[max(0, len(r.Moved)-movesKept):]
+	r.Moved = latest(r.Moved, movesKept)
 	r.Open = r.Open[below:]
 	r.Current, r.Begun, r.Cancelled = version, 0, false
 }
+
+func latest[T any](all []T, n int) []T { return all[max(0, len(all)-n):] }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/warren/warren/idempotency"
@@ -19,28 +20,27 @@ const format = 1
 // writer comes between. It writes nothing if step fails or changes nothing.
 func update[T any](ctx context.Context, recs idempotency.Records, key idempotency.Key, step func(*record) (T, error)) (T, error) {
 	var none, result T
-	var next []byte
+	stamp := rand.Uint64()
 	for ctx.Err() == nil {
 		prev, err := recs.Load(ctx, key)
 		if err != nil {
 			return none, fmt.Errorf("load the booking: %w", err)
 		}
-		// A client that lost the reply sends its swap again, and is then told no.
-		if next != nil && bytes.Equal(prev, next) {
-			return result, nil
-		}
 		r, err := decode(prev)
 		if err != nil {
 			return none, err
+		}
+		// A client that lost the reply sends its swap again, and is then told no.
+		if slices.Contains(r.Stamps, stamp) {
+			return result, nil
 		}
 		before := r.encode()
 		if result, err = step(&r); err != nil || bytes.Equal(before, r.encode()) {
 			return result, err
 		}
-		r.Stamp = rand.Uint64()
+		r.Stamps = latest(append(r.Stamps, stamp), stampsKept)
 		r.keepPast(time.Now())
-		next = r.encode()
-		swapped, err := recs.Swap(ctx, key, prev, next, time.Until(time.Unix(r.Until, 0)))
+		swapped, err := recs.Swap(ctx, key, prev, r.encode(), time.Until(time.Unix(r.Until, 0)))
 		if err != nil {
 			return none, fmt.Errorf("store the booking: %w", err)
 		}
