@@ -21,7 +21,8 @@ const (
 )
 
 var findVersions = map[Dialect]string{
-	Postgres: `SELECT 1 WHERE to_regclass('warren_schema') IS NOT NULL`,
+	// to_regclass would answer from a cache that waiting for an advisory lock does not refresh.
+	Postgres: `SELECT 1 FROM pg_class WHERE relname = 'warren_schema' AND pg_table_is_visible(oid)`,
 	SQLite:   `SELECT 1 FROM sqlite_master WHERE name = 'warren_schema'`,
 }
 
