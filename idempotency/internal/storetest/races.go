@@ -36,10 +36,12 @@ var raceCases = map[string]func(suite){
 		for _, key := range keys {
 			runs[key] = new(atomic.Int32)
 		}
+		var failed atomic.Bool // a worker that fails keeps its claims, so the rest would never end
 		s.together(6, func(store Store, owner string) error {
-			for left := keys; len(left) > 0; {
+			for left := keys; len(left) > 0 && !failed.Load(); {
 				var err error
 				if left, err = s.attempt(store, owner, shuffled(left), runs); err != nil {
+					failed.Store(true)
 					return err
 				}
 			}
