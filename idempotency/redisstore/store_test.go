@@ -3,7 +3,6 @@ package redisstore_test
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -102,18 +101,7 @@ func TestBatchLargerThanLuaCanUnpack(t *testing.T) {
 func TestFailureIsAnErrorAndNeverAnAnswer(t *testing.T) {
 	t.Parallel()
 	client, prefix := connect(t, 3)
-	store, keys := open(t, client, prefix), storetest.Keys(20)
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	_, claimErr := store.Claim(ctx, "first", keys, time.Hour)
-	_, renewErr := store.Renew(ctx, "first", keys, time.Hour)
-	_, loadErr := store.Load(ctx, keys[0])
-	_, swapErr := store.Swap(ctx, keys[0], nil, nil, time.Hour)
-	for i, err := range []error{claimErr, renewErr, loadErr, swapErr, store.Complete(ctx, "first", keys, time.Hour), store.Release(ctx, "first", keys)} {
-		if !errors.Is(err, context.Canceled) {
-			t.Errorf("call %d: %v", i, err)
-		}
-	}
+	storetest.ObeysContext(t, open(t, client, prefix))
 }
 
 func TestNewRefusesBadInput(t *testing.T) {

@@ -1,9 +1,7 @@
 package sqlstore_test
 
 import (
-	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -143,20 +141,7 @@ func TestExpiredRowsAreDeletedInBoundedSteps(t *testing.T) {
 }
 
 func TestFailureIsAnErrorAndNeverAnAnswer(t *testing.T) {
-	onBoth(t, func(t *testing.T, _ sqlstore.Dialect, db *sql.DB) {
-		store, keys := open(t, db), storetest.Keys(2)
-		ctx, cancel := context.WithCancel(t.Context())
-		cancel()
-		_, claimErr := store.Claim(ctx, "first", keys, time.Hour)
-		_, renewErr := store.Renew(ctx, "first", keys, time.Hour)
-		_, loadErr := store.Load(ctx, keys[0])
-		_, swapErr := store.Swap(ctx, keys[0], nil, nil, time.Hour)
-		for i, err := range []error{claimErr, renewErr, loadErr, swapErr, store.Complete(ctx, "first", keys, time.Hour), store.Release(ctx, "first", keys)} {
-			if !errors.Is(err, context.Canceled) {
-				t.Errorf("call %d: %v", i, err)
-			}
-		}
-	})
+	onBoth(t, func(t *testing.T, _ sqlstore.Dialect, db *sql.DB) { storetest.ObeysContext(t, open(t, db)) })
 }
 
 func BenchmarkStore(b *testing.B) {

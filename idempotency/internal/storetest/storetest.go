@@ -2,7 +2,9 @@
 package storetest
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -39,6 +41,24 @@ func Run(t *testing.T, a, b Store) {
 				t.Parallel()
 				test(suite{t, a, b})
 			})
+		}
+	}
+}
+
+// ObeysContext tests that every call of a store that can block fails once its context is over.
+func ObeysContext(t *testing.T, store Store) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	keys, errs := Keys(20), map[string]error{}
+	_, errs["Claim"] = store.Claim(ctx, "first", keys, long)
+	_, errs["Renew"] = store.Renew(ctx, "first", keys, long)
+	errs["Complete"] = store.Complete(ctx, "first", keys, long)
+	errs["Release"] = store.Release(ctx, "first", keys)
+	_, errs["Load"] = store.Load(ctx, keys[0])
+	_, errs["Swap"] = store.Swap(ctx, keys[0], nil, nil, long)
+	for call, err := range errs {
+		if !errors.Is(err, context.Canceled) {
+			t.Errorf("%s: %v", call, err)
 		}
 	}
 }
