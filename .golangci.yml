@@ -49,7 +49,7 @@ linters:
         # Imports run one way. From the bottom up, each layer names what it may use of this module.
         layer-internal:
           list-mode: lax
-          files: ["${base-path}/internal/**", "!${base-path}/internal/testenv/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{booking,testenv}/**", "!$test"]
           allow: [*internal]
           deny: &upward
             - {pkg: github.com/warren/warren, desc: "imports run downward, see .golangci.yml"}
@@ -70,7 +70,7 @@ linters:
           deny: *upward
         layer-idempotency:
           list-mode: lax
-          files: ["${base-path}/idempotency/**", "!$test"]
+          files: ["${base-path}/{idempotency,internal/booking}/**", "!$test"] # bookings are kept in a store
           allow: [*internal, *delay, *retry, *root, *topology, &stores github.com/warren/warren/idempotency]
           deny: *upward
         layer-publisher:
