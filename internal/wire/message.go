@@ -125,3 +125,11 @@ func ErrorText(err error) string {
 	}
 	return strings.ToValidUTF8(text, "")
 }
+
+// ShownID returns the id by which people know the message: its message id, or else warren's.
+func (m *Message) ShownID() string {
+	if m.MessageID != "" {
+		return m.MessageID
+	}
+	return m.ID
+}

@@ -1,0 +1,130 @@
+package link
+
+import (
+	"bufio"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	readBuffer = 64 << 10
+	keptBuffer = 1 << 20
+)
+
+// socket is the transport under the AMQP client. The client writes while it holds locks that its
+// own shutdown needs, so Write never blocks: it appends to a buffer that one goroutine sends.
+// Writes that arrive during a send go out together. The publish window bounds the buffer.
+type socket struct {
+	conn    net.Conn // the TLS layer, if there is one
+	raw     net.Conn
+	in      *bufio.Reader
+	silence atomic.Int64 // how long the peer may stay silent, in nanoseconds
+
+	mu      sync.Mutex
+	out     []byte
+	err     error
+	wake    chan struct{}
+	flushed chan struct{} // closed when the sending goroutine has ended
+}
+
+func newSocket(conn, raw net.Conn) *socket {
+	s := &socket{conn: conn, raw: raw, wake: make(chan struct{}, 1), flushed: make(chan struct{})}
+	s.in = bufio.NewReaderSize(timedReader{s}, readBuffer)
+	go s.flush()
+	return s
+}
+
+func (s *socket) Read(p []byte) (int, error) { return s.in.Read(p) }
+
+type timedReader struct{ *socket }
+
+func (r timedReader) Read(p []byte) (int, error) {
+	if silence := r.silence.Load(); silence > 0 {
+		_ = r.conn.SetReadDeadline(time.Now().Add(time.Duration(silence))) // fails only where Read will
+	}
+	n, err := r.conn.Read(p)
+	if err != nil {
+		r.fail(err)
+	}
+	return n, err
+}
+
+// alert returns the TLS alert that ended the connection, if one did. Under TLS 1.3 a refused
+// client certificate shows only at the first read.
+func (s *socket) alert() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if isAlert(s.err) {
+		return s.err
+	}
+	return nil
+}
+
+// expectEvery ends the connection if the peer is silent for d. It also covers a read under way.
+func (s *socket) expectEvery(d time.Duration) {
+	if d > 0 {
+		s.silence.Store(int64(d))
+		_ = s.conn.SetReadDeadline(time.Now().Add(d))
+	}
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return 0, s.err
+	}
+	if len(s.out) == 0 {
+		s.signal()
+	}
+	s.out = append(s.out, p...)
+	return len(p), nil
+}
+
+func (s *socket) signal() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *socket) flush() {
+	defer close(s.flushed)
+	var batch []byte
+	for range s.wake {
+		runtime.Gosched() // lets writers that are ready add to this batch; costs nothing when there are none
+		s.mu.Lock()
+		batch, s.out = s.out, batch[:0]
+		err := s.err
+		s.mu.Unlock()
+		if err == nil && len(batch) > 0 {
+			_, err = s.conn.Write(batch)
+		}
+		if err != nil {
+			s.fail(err)
+			return
+		}
+		if cap(batch) > keptBuffer && len(batch) < cap(batch)/8 {
+			batch = nil
+		}
+	}
+}
+
+// Close drops the connection at once, and so ends a blocked read or write.
+func (s *socket) Close() error {
+	s.fail(net.ErrClosed)
+	return nil
+}
+
+func (s *socket) fail(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.err = err
+		_ = s.raw.Close() // not the TLS layer, whose Close writes and may block
+		s.signal()
+	}
+}
