@@ -25,10 +25,14 @@ type Problem struct {
 }
 
 func (p Problem) Error() string {
-	if p.Where == "" {
-		return fmt.Sprintf("%s: %s", p.Subject, p.Text)
+	text := p.Text
+	if p.Subject != (route.Dest{}) {
+		text = fmt.Sprintf("%s: %s", p.Subject, text)
 	}
-	return fmt.Sprintf("%s: %s: %s", p.Where, p.Subject, p.Text)
+	if p.Where == "" {
+		return text
+	}
+	return p.Where + ": " + text
 }
 
 // Problems is everything that is wrong with a topology.
@@ -66,6 +70,7 @@ func Gather(parts ...Part) (Set, Problems) {
 
 func (g *gatherer) addAll(parts []Part) {
 	for _, p := range parts {
+		g.problems = append(g.problems, p.Problems...)
 		g.addAll(p.Group)
 		if p.Exchange != nil && !g.seen[&p.Exchange.Common] {
 			g.seen[&p.Exchange.Common] = true

@@ -50,6 +50,8 @@ type Part struct {
 	Exchange *Exchange
 	Queue    *Queue
 	Group    []Part
+	// Problems are faults of a file that its exchanges and queues cannot show. Gather passes them on.
+	Problems Problems
 }
 
 // Common is what exchanges and queues share.
