@@ -29,6 +29,8 @@ type Envelope struct {
 	// A copy is persistent, keeps its origin, expiration and user id in headers, and has no CC keys.
 	// It may take any wait: where the mechanism falls short, its consumer sends it round again.
 	Copy bool
+	// Undelayed sends the message at once, with its due time only noted on it.
+	Undelayed bool
 	// MayDrop sends the message without the mandatory flag.
 	MayDrop bool
 }
@@ -43,7 +45,7 @@ func CopyTo(queue string, m Message) *Envelope {
 // A message that is only a little behind keeps the delay that it asked for: 30m is one hop, and
 // 29m59.98s is six.
 func (e *Envelope) Wait(now time.Time) time.Duration {
-	if e.Due.IsZero() {
+	if e.Due.IsZero() || e.Undelayed {
 		return 0
 	}
 	left := e.Due.Sub(now)

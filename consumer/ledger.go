@@ -1,0 +1,133 @@
+package consumer
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// ledger holds a channel's deliveries until the broker has been told their verdicts, and tells it
+// in as few frames as it can.
+type ledger struct {
+	mu       sync.Mutex
+	open     []*delivery // by tag
+	posted   []*delivery // settled since the last look
+	received uint64
+	highest  uint64
+	over     bool // the channel is gone
+	wake     chan struct{}
+}
+
+func (l *ledger) record(ds []*delivery) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, d := range ds {
+		l.open = append(l.open, d)
+		if l.received++; d.tag > l.highest {
+			l.highest = d.tag
+		} else { // two subscriptions overlapped
+			slices.SortFunc(l.open, func(a, b *delivery) int { return cmp.Compare(a.tag, b.tag) })
+		}
+	}
+}
+
+// post hands over deliveries whose verdict is ready to be told.
+func (l *ledger) post(ds []*delivery) {
+	l.mu.Lock()
+	if !l.over {
+		l.posted = append(l.posted, ds...)
+	}
+	l.mu.Unlock()
+	signal(l.wake)
+}
+
+// collect marks what was posted, and returns how many of f's deliveries now wait to be told.
+func (l *ledger) collect(f *feed) (waiting int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, d := range l.posted {
+		d.settled = true
+	}
+	clear(l.posted)
+	l.posted = l.posted[:0]
+	for _, d := range l.open {
+		if d.settled && d.feed == f {
+			waiting++
+		}
+	}
+	return waiting
+}
+
+// tell writes the verdicts. One ack covers the run of finished deliveries at the front. Those behind
+// an unfinished one are acked singly; if patient, only once they have waited a turn, which tell reports.
+//
+// Errors are ignored: they mean that the channel is closed, and the broker delivers again.
+func (l *ledger) tell(ch *amqp.Channel, patient bool) (lingering bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	front := l.received == l.highest // else an earlier tag is still on its way here
+	var through uint64
+	for _, d := range l.open {
+		switch {
+		case !d.settled:
+			front = false
+			continue
+		case d.verdict == requeue:
+			_ = ch.Nack(d.tag, false, true) // unlike a reject, 4.3 does not count this as a failure
+		case d.verdict == reject:
+			_ = ch.Reject(d.tag, false)
+		case front:
+			through = d.tag
+		case patient && !d.lingered:
+			d.lingered, lingering = true, true
+			continue
+		default:
+			if through > 0 { // first, because the broker searches for a tag from the oldest
+				_ = ch.Ack(through, true)
+				through = 0
+			}
+			_ = ch.Ack(d.tag, false)
+		}
+		d.told = true
+		d.feed.unacked.Add(-1)
+	}
+	if through > 0 {
+		_ = ch.Ack(through, true)
+	}
+	l.open = slices.DeleteFunc(l.open, func(d *delivery) bool { return d.told })
+	return lingering
+}
+
+// shownBefore returns the deliveries before tag that a handler has seen.
+func (l *ledger) shownBefore(tag uint64) []*delivery {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(l.open), func(d *delivery) bool { return d.tag >= tag || !d.shown.Load() })
+}
+
+// leaveToUser notes that d's handler has returned without settling it. If the channel goes first,
+// d is finished here, so that its key is free for the redelivery.
+func (l *ledger) leaveToUser(d *delivery) {
+	l.mu.Lock()
+	over := l.over
+	d.left = true
+	l.mu.Unlock()
+	if over && d.decide() {
+		d.handBack()
+	}
+}
+
+// end follows the loss of the channel.
+func (l *ledger) end() {
+	l.mu.Lock()
+	left := slices.DeleteFunc(l.open, func(d *delivery) bool { return !d.left })
+	l.open, l.posted, l.over = nil, nil, true
+	l.mu.Unlock()
+	for _, d := range left {
+		if d.decide() {
+			d.handBack()
+		}
+	}
+}

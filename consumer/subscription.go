@@ -1,0 +1,247 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warren/warren/internal/fault"
+	"github.com/warren/warren/internal/link"
+)
+
+const (
+	// tuneEvery is how soon a consumer notices that its handler has slowed down.
+	tuneEvery = 250 * time.Millisecond
+	// farewell bounds each request during a shutdown, in case the broker has stopped answering.
+	farewell = 2 * time.Second
+)
+
+// subscription is one channel, from its opening to its loss. One goroutine makes all its requests
+// and writes all its acks.
+type subscription struct {
+	ledger
+	e       *engine
+	session *link.Session
+	ch      *amqp.Channel
+	queue   string
+	// ctx is the handlers' context. It ends when the broker has taken their messages back.
+	ctx context.Context //nolint:containedctx // shared by every delivery of the channel
+	// wanted ends when waiting deliveries are to go back rather than start.
+	wanted  context.Context //nolint:containedctx // as above
+	unwant  context.CancelFunc
+	feed    *feed // nil while there is none
+	last    *feed
+	feeds   int
+	pumps   sync.WaitGroup
+	standIn *amqp.Channel
+
+	holding, nextGrowth time.Time // see grow
+}
+
+var errCancelled = errors.New("the broker cancelled the subscription")
+
+// subscribe consumes on one channel until that is lost, or the consumer has stopped and finished.
+func (e *engine) subscribe(session *link.Session) (subscribed bool, err error) {
+	ch, err := session.Channel(e.taking)
+	if err != nil {
+		return false, err
+	}
+	s := &subscription{e: e, session: session, ch: ch, queue: e.conn.Declarer().QueueName(e.queue.Name)}
+	s.wake = make(chan struct{}, 1)
+	ctx, lost := context.WithCancelCause(e.working)
+	s.ctx = ctx
+	s.wanted, s.unwant = context.WithCancel(ctx)
+
+	// After a cancel by the broker, the client drops what the broker may still send: so the channel goes too.
+	closes, cancels := ch.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyCancel(make(chan string, 8))
+	s.pumps.Go(func() {
+		select {
+		case cause := <-closes:
+			lost(closeCause(cause))
+		case _, open := <-cancels:
+			if open {
+				lost(errCancelled)
+			} else {
+				lost(closeCause(<-closes))
+			}
+		case <-ctx.Done():
+		}
+	})
+
+	err = s.serve()
+	if e.taking.Err() != nil {
+		s.finish()
+	}
+	lost(cmp.Or(err, context.Canceled))
+	s.close()
+	return s.feeds > 0, err
+}
+
+func closeCause(cause *amqp.Error) error {
+	if cause == nil {
+		return amqp.ErrClosed
+	}
+	return fault.FromAMQP(cause)
+}
+
+// isFinal reports whether subscribing again is of no use. A 404 can also mean that the queue's node is down.
+func isFinal(err error) bool {
+	code := fault.Code(err)
+	return code == amqp.AccessRefused || code == amqp.ResourceLocked || code == amqp.PreconditionFailed ||
+		code == amqp.NotFound && strings.Contains(err.Error(), "no queue")
+}
+
+func (s *subscription) serve() error {
+	tune := time.NewTicker(tuneEvery)
+	defer tune.Stop()
+	soon := time.NewTimer(time.Hour)
+	defer soon.Stop()
+	for {
+		hold, err := s.adjust(s.collect(s.feed))
+		if err != nil {
+			return err
+		}
+		if hold || s.tell(s.ch, s.feed != nil && s.feed.prefetch >= 4*int(s.e.tuner.floor.Load())+16) {
+			soon.Reset(ackDelay)
+		}
+		select {
+		case <-s.wake:
+		case <-s.e.nudge:
+		case <-soon.C:
+		case <-tune.C:
+		case <-s.ctx.Done():
+			return context.Cause(s.ctx)
+		case <-s.e.taking.Done():
+			return nil
+		}
+	}
+}
+
+// finish hands back what has not started, and keeps acking until the running handlers have returned.
+func (s *subscription) finish() {
+	if s.withdraw() != nil {
+		return
+	}
+	for idle := false; !idle; {
+		select {
+		case <-s.wake:
+		case <-s.e.jobs.idle():
+			idle = true
+			s.e.settler.flush()
+		case <-s.ctx.Done():
+			if s.e.working.Err() == nil || s.ch.IsClosed() {
+				return
+			}
+			<-s.e.jobs.idle() // out of time, but a handler that still succeeds is acked
+			idle = true
+			s.e.settler.flush()
+		}
+		s.collect(nil)
+		s.tell(s.ch, false)
+	}
+}
+
+// close gives the channel up. The broker answers only after it has read the acks before it.
+func (s *subscription) close() {
+	s.e.prefetch.Store(0)
+	s.dismissStandIn()
+	s.closeChannel(s.ch)
+	s.pumps.Wait()
+	for _, d := range s.e.ready.withdraw(s) {
+		d.handBack()
+	}
+	s.end()
+}
+
+func (s *subscription) closeChannel(ch *amqp.Channel) {
+	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+	defer cancel()
+	_ = s.session.Call(ctx, ch.Close) // a channel that cannot be closed goes with its connection
+}
+
+// call makes one request. It waits for as long as the broker lives, but only briefly once the consumer stops.
+func (s *subscription) call(request func() error) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	limit := time.AfterFunc(time.Hour, cancel)
+	defer limit.Stop()
+	defer context.AfterFunc(s.e.taking, func() { limit.Reset(farewell) })()
+	if err := s.session.Call(ctx, request); err != nil {
+		if s.ch.IsClosed() && fault.Code(err) == 0 {
+			<-s.ctx.Done()
+			return context.Cause(s.ctx) // which has the broker's reason
+		}
+		return err
+	}
+	return nil
+}
+
+func (s *subscription) newFeed(prefetch int) *feed {
+	return &feed{sub: s, ctx: s.wanted, tag: fmt.Sprintf("warren-%s-%d", s.e.guard.owner[:8], s.feeds), prefetch: prefetch, done: make(chan struct{})}
+}
+
+// consume starts a feed, and then ends the one before it, so that an auto-delete queue never loses its last consumer.
+func (s *subscription) consume(prefetch int) error {
+	f := s.newFeed(prefetch)
+	var deliveries <-chan amqp.Delivery
+	err := s.call(func() (err error) {
+		if err = s.ch.Qos(prefetch, 0, false); err == nil {
+			deliveries, err = s.ch.Consume(s.queue, f.tag, false, s.e.cfg.Exclusive, false, false, nil)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	previous := s.last
+	s.pumps.Go(func() { f.pump(deliveries, previous) })
+	err = s.cancel()
+	s.feed, s.last, s.feeds = f, f, s.feeds+1
+	s.e.prefetch.Store(int64(prefetch))
+	s.e.trouble.Store(nil)
+	s.dismissStandIn()
+	return err
+}
+
+// cancel ends the feed, and waits until all that it brought is counted.
+func (s *subscription) cancel() error {
+	f := s.feed
+	if f == nil {
+		return nil
+	}
+	s.feed = nil
+	s.e.prefetch.Store(0)
+	if err := s.call(func() error { return s.ch.Cancel(f.tag, false) }); err != nil {
+		return err
+	}
+	select {
+	case <-f.done:
+	case <-s.e.taking.Done(): // its pump may be waiting for the store
+	}
+	return nil
+}
+
+// withdraw ends the feed, and hands back in order what has not started.
+func (s *subscription) withdraw() error {
+	s.unwant()
+	if err := s.cancel(); err != nil {
+		return err
+	}
+	if s.last != nil {
+		<-s.last.done
+	}
+	s.wanted, s.unwant = context.WithCancel(s.ctx)
+	for _, d := range s.e.ready.withdraw(s) {
+		d.handBack()
+	}
+	s.e.settler.flush()
+	s.collect(nil)
+	s.tell(s.ch, false)
+	return nil
+}

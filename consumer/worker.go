@@ -1,0 +1,135 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/warren/warren/internal/core"
+	"github.com/warren/warren/internal/link"
+	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/retry"
+)
+
+// slightlyEarly is as much as clocks and rounding explain. A message that is earlier than that goes back to wait.
+const slightlyEarly = 50 * time.Millisecond
+
+// work is one worker's life.
+func (e *engine) work() {
+	batch := make([]*delivery, 0, min(e.batch.Size, 1024))
+	for {
+		if batch = e.ready.take(batch[:0], e.batch, e.enough); batch == nil {
+			return
+		}
+		began, size := time.Now(), len(batch)
+		if batch = slices.DeleteFunc(batch, func(d *delivery) bool { return !e.admit(d, began) }); len(batch) > 0 {
+			e.attempt(batch)
+			clear(batch)
+		}
+		e.tuner.worked(began, size)
+	}
+}
+
+// enough reports whether waiting for a fuller batch is of no use, because no more is coming.
+func (e *engine) enough(first *delivery) bool {
+	return first.Returns >= repeatedReturns || e.cfg.Limit > 0 && e.taken.Load() >= int64(e.cfg.Limit)
+}
+
+// admit reports whether d's handler is to run now, and otherwise finishes d.
+func (e *engine) admit(d *delivery, now time.Time) bool {
+	early := time.Duration(0)
+	if !d.Due.IsZero() && d.Dead == nil && !route.Own(e.queue.Name) {
+		early = d.Due.Sub(now)
+	}
+	if early > slightlyEarly {
+		e.postpone(d, early)
+		return false
+	}
+	if early > 0 {
+		link.Sleep(d.feed.ctx, early)
+	}
+	if e.limiter.Limit() != rate.Inf {
+		e.awaitRate(d.feed.ctx)
+	}
+	if d.feed.ctx.Err() != nil || e.taking.Err() != nil || !d.claim.held() {
+		d.handBack()
+		return false
+	}
+	return d.Schedule == "" || e.beginBooking(d)
+}
+
+// awaitRate waits in short turns, so that a change of rate takes effect soon.
+func (e *engine) awaitRate(ctx context.Context) {
+	for e.taking.Err() == nil {
+		turn := e.limiter.Reserve()
+		if turn.Delay() <= 100*time.Millisecond {
+			link.Sleep(ctx, turn.Delay())
+			return
+		}
+		if turn.Cancel(); !link.Sleep(ctx, 50*time.Millisecond) {
+			return
+		}
+	}
+}
+
+// watch tells the hooks that d's turn has come, and returns its handler's context.
+func (e *engine) watch(ctx context.Context, d *delivery) context.Context {
+	if hook := e.conn.Hooks().Handle; hook != nil && d.observe == nil {
+		ctx, d.observe = hook(ctx, d.feed.sub.queue, &d.Message, d.attempt())
+	}
+	return ctx
+}
+
+func (e *engine) attempt(batch []*delivery) {
+	base := batch[len(batch)-1].feed.sub.ctx
+	ctx, runnable := base, batch
+	for _, d := range batch {
+		d.counted = true
+		if watched := e.watch(base, d); len(batch) == 1 {
+			ctx = watched
+		}
+		if d.err != nil { // its key function failed
+			runnable = slices.DeleteFunc(slices.Clone(batch), func(d *delivery) bool { return d.err != nil })
+		}
+	}
+	if e.cfg.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, e.cfg.Timeout)
+		defer cancel()
+	}
+	if len(runnable) > 0 {
+		e.handle(ctx, runnable)
+	}
+	for _, d := range batch {
+		e.conclude(ctx, d)
+	}
+	if e.handled.Add(int64(len(batch))) >= int64(e.cfg.Limit) && e.cfg.Limit > 0 {
+		e.stop()
+	}
+}
+
+// conclude acts on the handler's result.
+func (e *engine) conclude(ctx context.Context, d *delivery) {
+	switch {
+	case d.err == nil && e.cfg.Ack == Manual:
+		d.feed.sub.leaveToUser(d)
+	case !d.decide():
+		if d.err != nil {
+			e.log.Warn("a handler failed after its message was settled", "id", d.ShownID(), "error", d.err)
+		}
+	case d.err == nil:
+		d.succeed(core.Acked)
+	case errors.Is(d.err, ErrDuplicate):
+		d.succeed(core.Duplicate)
+	default:
+		e.fail(ctx, d, e.policy.Decide(d.attempt(), d.err))
+	}
+}
+
+// postpone has d come back after wait, without using an attempt.
+func (e *engine) postpone(d *delivery, wait time.Duration) {
+	e.fail(e.watch(d.feed.sub.ctx, d), d, retry.Decision{Action: retry.Wait, After: wait})
+}
