@@ -29,6 +29,7 @@ linters:
             - "${base-path}/{consumer,publisher,idempotency,topology,delay,retry}/*.go"
             - "${base-path}/internal/**"
             - "!${base-path}/internal/testenv/**"
+            - "!${base-path}/internal/policy/**" # for lint and admin alone
             - "!$test"
           allow:
             - $gostd
@@ -66,7 +67,7 @@ linters:
         layer-topology:
           list-mode: lax
           files: ["${base-path}/topology/**", "!$test"]
-          allow: [*internal, *delay, *retry, *root, *topology]
+          allow: [*internal, *delay, *retry, *root, *topology, github.com/warren/warren/topology/]
           deny: *upward
         layer-idempotency:
           list-mode: lax

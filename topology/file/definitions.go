@@ -11,6 +11,7 @@ import (
 
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/spec"
+	"github.com/warren/warren/topology/internal/spell"
 )
 
 // The top-level fields of a definitions file.
@@ -96,7 +97,7 @@ func (im *importer) known(o object, names, native []string) object {
 		if slices.Contains(names, f.name) {
 			return false
 		}
-		switch _, misspelt := nearest(f.name, names); {
+		switch _, misspelt := spell.Nearest(f.name, names); {
 		case slices.Contains(native, f.name) && f.name != "exclusive":
 			im.fail(f.line, fmt.Sprintf("%q belongs to warren's format, but this reads as a RabbitMQ definitions file", f.name),
 				`remove it; or remove every "vhost", and each top-level field but exchanges, queues and policies`)

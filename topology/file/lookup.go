@@ -9,6 +9,7 @@ import (
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/spec"
 	"github.com/warren/warren/topology"
+	"github.com/warren/warren/topology/internal/spell"
 )
 
 // Exchange returns one of the file's exchanges, to publish to. It fails if the topology is invalid.
@@ -56,7 +57,7 @@ func (f *File) find(dest route.Dest) (spec.Part, error) {
 		}
 	}
 	slices.Sort(names)
-	if near, ok := nearest(dest.Name, names); ok {
+	if near, ok := spell.Nearest(dest.Name, names); ok {
 		return spec.Part{}, fmt.Errorf("%s has no %s: did you mean %q?", f.Name, dest, near) //nolint:staticcheck // a question
 	}
 	return spec.Part{}, fmt.Errorf("%s has no %s: add it to the file", f.Name, dest)

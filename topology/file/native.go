@@ -9,6 +9,7 @@ import (
 	"github.com/warren/warren/internal/box"
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/spec"
+	"github.com/warren/warren/topology/internal/spell"
 )
 
 // contents is a File in the making.
@@ -117,7 +118,7 @@ var exchangeFields = withCommon(fields[entry]{
 	"alternate": func(d *decoder, f field, e *entry) { d.setArg(f, &e.Args, spec.ArgAlternate, d.text(f)) },
 	"type": func(d *decoder, f field, e *entry) {
 		e.Type = d.text(f)
-		if near, ok := nearest(e.Type, spec.BuiltInTypes); ok && near != e.Type && !strings.HasPrefix(e.Type, "x-") {
+		if near, ok := spell.Nearest(e.Type, spec.BuiltInTypes); ok && near != e.Type && !strings.HasPrefix(e.Type, "x-") {
 			d.wrong(f, suggest(e.Type, spec.BuiltInTypes))
 		}
 	},

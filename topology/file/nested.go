@@ -10,6 +10,7 @@ import (
 	"github.com/warren/warren/delay"
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/spec"
+	"github.com/warren/warren/topology/internal/spell"
 )
 
 const argMatch = "x-match"
@@ -86,7 +87,7 @@ func (d *decoder) mechanism(f field) route.Mechanism {
 	m, ok := mechanisms[f.node.Value]
 	if !ok {
 		fix := "write ladder, plugin, a list such as [30m, 7d], or {ladder: NAME, max: 2h, step: 1s}"
-		if near, ok := nearest(f.node.Value, []string{"ladder", "plugin"}); ok {
+		if near, ok := spell.Nearest(f.node.Value, []string{"ladder", "plugin"}); ok {
 			fix = fmt.Sprintf("did you mean %q?", near)
 		}
 		d.wrong(f, fix)

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/warren/warren/topology/internal/spell"
 )
 
 // field is a named value, with its alias resolved.
@@ -112,7 +114,7 @@ func (fs fields[T]) read(d *decoder, o object, into *T, required ...string) {
 			read(d, f, into)
 		} else if len(d.problems) < mostProblems {
 			d.fail(f.line, fmt.Sprintf("%s has no field %.80q", o.what, f.name), suggest(f.name, fs.names()))
-			near, _ := nearest(f.name, fs.names())
+			near, _ := spell.Nearest(f.name, fs.names())
 			required = slices.DeleteFunc(required, func(name string) bool { return name == near })
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/warren/warren/topology/internal/spell"
 )
 
 // mostProblems bounds the report on a file that is something else altogether.
@@ -45,24 +45,9 @@ func (d *decoder) fail(line int, text, fix string) {
 	}
 }
 
-var separators = strings.NewReplacer("_", "", "-", "", " ", "")
-
-// nearest returns the choice that is most like name, and whether it is close enough to be meant.
-func nearest(name string, choices []string) (string, bool) {
-	plain := func(s string) string { return separators.Replace(strings.ToLower(fmt.Sprintf("%.255s", s))) }
-	name = plain(name)
-	best, least := "", 1<<30
-	for _, choice := range choices {
-		if distance := levenshtein.ComputeDistance(name, plain(choice)); distance < least {
-			best, least = choice, distance
-		}
-	}
-	return best, least <= max(2, len(name)/4)
-}
-
 // suggest returns the fix for a name that is none of the choices.
 func suggest(name string, choices []string) string {
-	near, ok := nearest(name, choices)
+	near, ok := spell.Nearest(name, choices)
 	if ok {
 		return fmt.Sprintf("did you mean %q?", near)
 	}
