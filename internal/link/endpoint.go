@@ -97,3 +97,6 @@ func (e Endpoint) tlsConfig(base *tls.Config) (*tls.Config, error) {
 	}
 	return cfg, nil
 }
+
+// Login returns the user and password of the URL.
+func (e Endpoint) Login() (user, password string) { return e.uri.Username, e.uri.Password }

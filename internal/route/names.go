@@ -97,6 +97,12 @@ func Pointer(ladder string, step time.Duration, exit Exit, dest string) string {
 	return beside(Prefix(ladder)+"via."+Label(step)+"."+string(exit), dest)
 }
 
+// Ceiling names an exchange without bindings that stands beside a pointer. That it exists says that
+// the destination's ladder has every queue from the step up to the one with the TTL top.
+func Ceiling(step, top time.Duration, to Dest) string {
+	return beside(version+"top."+Label(step)+"."+Label(top)+"."+to.letter(), to.Name)
+}
+
 // Chain names both the exchange and the queue of one fixed delay.
 func Chain(d time.Duration, to Dest) string {
 	return beside(version+"fixed."+Label(d)+"."+to.letter(), to.Name)
@@ -110,6 +116,12 @@ func Alternate(exchange string) string { return beside(version+"alt", exchange) 
 
 // Into names the exchange that leads to one queue and, unlike the default exchange, keeps the key.
 func Into(queue string) string { return beside(version+"into", queue) }
+
+// Migrating begins the names of the temporary pieces that replace a queue.
+const Migrating = version + "migrate."
+
+// Migration names one of the temporary pieces that replace a queue.
+func Migration(role, queue string) string { return beside(Migrating+role, queue) }
 
 func (d Dest) letter() string {
 	if d.Queue {
