@@ -28,7 +28,7 @@ func (m mill) config(t *trial, goroutines int) wamqp.Config {
 func (m mill) publishWaiting(goroutines int) func(*trial) float64 {
 	return func(t *trial) float64 {
 		t.queue()
-		p := must(t, func() (*wamqp.Publisher, error) { return wamqp.NewPublisher(m.config(t, goroutines), nil) })
+		p := must(t, func() (*wamqp.Publisher, error) { return wamqp.NewPublisher(m.config(t, goroutines), watermill.NopLogger{}) })
 		defer p.Close()
 		return t.spread(goroutines, func() { t.check(p.Publish(queueName, message.NewMessage(watermill.NewUUID(), t.body))) })
 	}
@@ -36,7 +36,7 @@ func (m mill) publishWaiting(goroutines int) func(*trial) float64 {
 
 func (m mill) consume(t *trial) float64 {
 	fill(t, t.queue())
-	s := must(t, func() (*wamqp.Subscriber, error) { return wamqp.NewSubscriber(m.config(t, 1), nil) })
+	s := must(t, func() (*wamqp.Subscriber, error) { return wamqp.NewSubscriber(m.config(t, 1), watermill.NopLogger{}) })
 	defer s.Close()
 	began := time.Now()
 	messages := must(t, func() (<-chan *message.Message, error) { return s.Subscribe(t.ctx, queueName) })
