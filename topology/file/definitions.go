@@ -173,7 +173,7 @@ func (im *importer) file() *File {
 	if len(names) > 0 && names[0] != "" {
 		f.Vhosts = names
 	}
-	f.Skipped = im.skipped
+	f.Skipped = slices.SortedFunc(slices.Values(im.skipped), func(a, b Skipped) int { return strings.Compare(a.Kind, b.Kind) })
 	if len(im.extraFields) > 0 {
 		f.Skipped = append(f.Skipped, Skipped{"field", fmt.Sprintf("fields that warren does not know (%s)", some(slices.Sorted(maps.Keys(im.extraFields))))})
 	}

@@ -71,6 +71,9 @@ func (d *decoder) entry(o object, line int, fs fields[entry]) *entry {
 	e.Where = d.where(line)
 	fs.read(d, o, e, "name")
 	d.either(o, "durable", "transient")
+	for _, s := range slices.Concat(durationArgs, numberArgs) {
+		makeWhole(e.Args, s.arg)
+	}
 	if kind, ok := e.Args[spec.ArgType]; ok && e.Type != "" && kind != e.Type {
 		d.fail(line, fmt.Sprintf("the type is %q, but the argument %s differs", e.Type, spec.ArgType), "keep one")
 	}

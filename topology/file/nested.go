@@ -103,6 +103,9 @@ var policyFields = fields[Policy]{
 	"apply-to": readApplyTo, // the broker's spelling
 	"definition": func(d *decoder, f field, p *Policy) {
 		p.Definition = d.table(f)
+		for key := range p.Definition {
+			makeWhole(p.Definition, key)
+		}
 		for _, key := range []string{"message-ttl", "expires"} {
 			if text, ok := p.Definition[key].(string); ok {
 				duration, err := delay.ParseDuration(text)

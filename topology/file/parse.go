@@ -42,7 +42,8 @@ func (d *decoder) parse(data []byte) *yaml.Node {
 		}
 	}
 	// YAML is not quite a superset of JSON: it refuses \/ and surrogate pairs.
-	if strings.HasPrefix(strings.TrimSpace(text), "{") && (strings.EqualFold(filepath.Ext(d.name), ".json") || json.Valid([]byte(text))) {
+	start := strings.TrimSpace(text)
+	if start != "" && strings.EqualFold(filepath.Ext(d.name), ".json") || strings.HasPrefix(start, "{") && json.Valid([]byte(text)) {
 		return d.parseJSON([]byte(text))
 	}
 	return d.parseYAML(text)
@@ -65,7 +66,7 @@ func (d *decoder) parseYAML(text string) *yaml.Node {
 				reason = match[2]
 			}
 			d.fail(line, fmt.Sprintf("invalid YAML near here (%.200s)", reason),
-				`indent with spaces, not tabs, close each bracket, and quote text that begins with * or #, as in "*.paid"`)
+				`use plain spaces, not tabs or no-break spaces, close each bracket, and quote text that begins with * or #, as in "*.paid"`)
 			return nil
 		}
 		if isNull(document.Content[0]) {

@@ -129,3 +129,10 @@ func (d *decoder) value(f field) any {
 	}
 	return value
 }
+
+// makeWhole turns 1000.0, as JSON tools write it, into the whole number that the broker insists on.
+func makeWhole(table map[string]any, name string) {
+	if n, ok := table[name].(float64); ok && math.Abs(n) < 1<<53 && n == math.Trunc(n) {
+		table[name] = int64(n)
+	}
+}

@@ -216,11 +216,8 @@ func (e *encoder) policy(p Policy) *yaml.Node {
 	if err != nil {
 		e.fail(err.Error())
 	}
-	for key, value := range definition {
-		// encoding/json makes every number a float, and the broker refuses a TTL of 1000.0.
-		if n, ok := value.(float64); ok && n == float64(int64(n)) {
-			definition[key] = int64(n)
-		}
+	for key := range definition {
+		makeWhole(definition, key)
 	}
 	m.set("definition", definition)
 	return m.Node
