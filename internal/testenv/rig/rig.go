@@ -35,7 +35,13 @@ type Rig struct {
 // New connects to a fresh vhost.
 func New(t testing.TB, opts ...warrentest.Option) *Rig {
 	t.Helper()
-	r := &Rig{Broker: warrentest.New(t, opts...), T: t}
+	return On(t, warrentest.New(t, opts...))
+}
+
+// On connects to a vhost that the test has provided.
+func On(t testing.TB, b *warrentest.Broker) *Rig {
+	t.Helper()
+	r := &Rig{Broker: b, T: t}
 	r.Conn = r.Dial(warren.Config{})
 	r.plain = sync.OnceValue(func() *amqp.Connection {
 		conn, err := amqp.Dial(r.URL)
