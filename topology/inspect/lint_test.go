@@ -73,6 +73,6 @@ func BenchmarkLint2000Queues(b *testing.B) {
 		fmt.Fprintf(&text, "- {name: q%d, work: true, dead_letter: {exchange: x, key: a.%d}, bindings: [{exchange: x, keys: ['*.%[1]d', '#.b.%[1]d']}]}\n", i, (i+1)%2000)
 	}
 	for b.Loop() {
-		require.Equal(b, 1, inspect.Lint(read(b, text.String())).Errors())
+		require.Equal(b, 2, inspect.Lint(read(b, text.String())).Errors(), "the cycle, and the TTL on the dead queues")
 	}
 }
