@@ -32,6 +32,9 @@ type Publishing struct {
 	Due time.Time
 	// Copy is true for a retry, a dead letter or a replay.
 	Copy bool
+	// Stored is true when the message is only being added to an outbox. The hooks of the relay's
+	// connection see it again when it is sent, with the headers that were added here.
+	Stored bool
 	// Headers is never nil, and the hook may add strings to it.
 	Headers map[string]any
 }
@@ -75,16 +78,7 @@ func (h Hooks) inner() core.Hooks {
 	var inner core.Hooks
 	if h.Publish != nil {
 		inner.Publish = func(ctx context.Context, e *wire.Envelope) func(error) {
-			headers := make(map[string]any, len(e.Headers)+2)
-			for name, value := range e.Headers {
-				headers[name] = value
-			}
-			e.Headers = headers
-			m := Publishing{Exchange: e.Target.Name, Key: e.Key, ID: e.ShownID(), Size: len(e.Body), Due: e.Due, Copy: e.Copy, Headers: headers}
-			if e.Target.Queue {
-				m.Exchange, m.Queue = "", e.Target.Name
-			}
-			return h.Publish(ctx, m)
+			return h.Publish(ctx, Publishing(e.Describe()))
 		}
 	}
 	if h.Handle != nil {

@@ -124,6 +124,12 @@ func (c *Conn) Attached(ctx context.Context, t wire.Target, d time.Duration) err
 	return c.sender.Attached(ctx, t, d)
 }
 
+// CanPublish reports whether the publishing link is connected and not blocked.
+func (c *Conn) CanPublish() bool {
+	session := c.publishing.State().Session
+	return session != nil && session.Blocked() == ""
+}
+
 // Link returns the link for consuming and for questions to the broker. Never publish on it.
 func (c *Conn) Link() *link.Link { return c.consuming }
 
