@@ -31,8 +31,8 @@ func (s *Store) Swap(ctx context.Context, key idempotency.Key, prev, next []byte
 	statement, args := s.create, []any{key[:], notNil(next), keep.Microseconds()}
 	if prev != nil {
 		statement, args = s.replace, append(args, prev)
-	} else if err := s.records.makeRoom(ctx, s.db, 1); err != nil {
-		return false, err
+	} else if err := s.records.MakeRoom(ctx, 1); err != nil {
+		return false, wrap("delete expired records", err)
 	}
 	changed, err := s.db.Exec(ctx, statement, args...)
 	return err == nil && changed == 1, wrap("swap a record", err)

@@ -55,7 +55,7 @@ type Store struct {
 	claim, renew, complete, release string
 	load, create, replace           string
 
-	keys, records sweeper
+	keys, records *sqldb.Sweeper
 }
 
 // New returns a store on db, which stays yours to close. The tables must exist: see [Migrate].
@@ -74,15 +74,15 @@ func New(ctx context.Context, db *sql.DB) (*Store, error) {
 		load:     expand(loadSQL),
 		create:   expand(createSQL),
 		replace:  expand(replaceSQL),
-		keys:     sweeper{statement: expand(fmt.Sprintf(sweepSQL, "warren_idempotency_keys"))},
-		records:  sweeper{statement: expand(fmt.Sprintf(sweepSQL, "warren_idempotency_records"))},
+		keys:     opened.Sweeper("warren_idempotency_keys"),
+		records:  opened.Sweeper("warren_idempotency_records"),
 	}, nil
 }
 
 // Claim implements [idempotency.Store].
 func (s *Store) Claim(ctx context.Context, owner string, keys []idempotency.Key, lease time.Duration) ([]idempotency.Status, error) {
-	if err := s.keys.makeRoom(ctx, s.db, len(keys)); err != nil {
-		return nil, err
+	if err := s.keys.MakeRoom(ctx, len(keys)); err != nil {
+		return nil, wrap("delete expired keys", err)
 	}
 	statuses, err := ask[idempotency.Status](ctx, s.db, s.claim, owner, keys, lease)
 	return statuses, wrap("claim keys", err)

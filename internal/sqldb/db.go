@@ -121,6 +121,11 @@ func Returning[T any](ctx context.Context, db *DB, scan func(*sql.Rows, *T) erro
 	return all, err
 }
 
+// QueryIn is [Query] inside a transaction.
+func QueryIn[T any](ctx context.Context, tx *sql.Tx, scan func(*sql.Rows, *T) error, statement string, args ...any) ([]T, error) {
+	return collect(ctx, tx, scan, statement, args)
+}
+
 // Column scans a row of one column, for [Query] and [Returning].
 func Column[T any](rows *sql.Rows, value *T) error { return rows.Scan(value) }
 

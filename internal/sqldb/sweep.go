@@ -1,11 +1,10 @@
-package sqlstore
+package sqldb
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
-
-	"github.com/warren/warren/internal/sqldb"
 )
 
 const (
@@ -18,8 +17,9 @@ const (
 		SELECT id FROM %[1]s WHERE expires_at <= {now} ORDER BY expires_at LIMIT $1 {skip locked})`
 )
 
-// sweeper deletes the expired rows of one table, faster than rows are added.
-type sweeper struct {
+// Sweeper deletes the expired rows of one table, faster than rows are added.
+type Sweeper struct {
+	db        *DB
 	statement string
 
 	mu    sync.Mutex
@@ -27,23 +27,28 @@ type sweeper struct {
 	next  time.Time // zero at first, so that short-lived processes sweep too
 }
 
-// makeRoom is called before n rows are added.
-func (s *sweeper) makeRoom(ctx context.Context, db *sqldb.DB, n int) error {
+// Sweeper returns a sweeper for a table with the columns id and expires_at.
+func (db *DB) Sweeper(table string) *Sweeper {
+	return &Sweeper{db: db, statement: Expand(db.Dialect, fmt.Sprintf(sweepSQL, table))}
+}
+
+// MakeRoom is called before n rows are added, and outside any transaction.
+func (s *Sweeper) MakeRoom(ctx context.Context, n int) error {
 	limit := s.due(n)
 	if limit == 0 {
 		return nil
 	}
-	deleted, err := db.Exec(ctx, s.statement, limit)
+	deleted, err := s.db.Exec(ctx, s.statement, limit)
 	if deleted == int64(limit) { // more are left, for the next call
 		s.mu.Lock()
 		s.next = time.Time{}
 		s.mu.Unlock()
 	}
-	return wrap("delete expired rows", err)
+	return err
 }
 
 // due returns how many rows to delete now.
-func (s *sweeper) due(n int) int {
+func (s *Sweeper) due(n int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.added += n
