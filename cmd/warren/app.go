@@ -40,14 +40,19 @@ func (a *app) dial(ctx context.Context) (*warren.Conn, error) {
 	if a.brokerURL() == "" {
 		return nil, errors.New("no broker is named: set WARREN_URL or pass --url, as in amqp://user:password@localhost:5672/vhost")
 	}
-	if a.connectTimeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, a.connectTimeout,
-			fmt.Errorf("gave up after %s (--connect-timeout)", delay.FormatDuration(a.connectTimeout)))
-		defer cancel()
-	}
+	ctx, cancel := a.connecting(ctx)
+	defer cancel()
 	log := slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	return warren.Dial(ctx, a.brokerURL(), warren.Config{Name: "warren", Logger: log})
+}
+
+// connecting bounds a first contact by --connect-timeout.
+func (a *app) connecting(ctx context.Context) (context.Context, context.CancelFunc) {
+	if a.connectTimeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, a.connectTimeout,
+		fmt.Errorf("gave up after %s (--connect-timeout)", delay.FormatDuration(a.connectTimeout)))
 }
 
 // loadFile reads a topology file, or standard input for "-".

@@ -20,6 +20,8 @@ func (a *app) root() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		a.publishCommand(),
+		a.consumeCommand(),
 		a.versionCommand(),
 	)
 
