@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/internal/fault"
+	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/spec"
 )
@@ -27,15 +28,30 @@ type Conflict struct {
 }
 
 func (c *Conflict) Error() string {
-	way := "mark it as existing, use the live value, or declare a new name"
-	if c.Queue {
-		way = "replace it with `warren apply --migrate`, which keeps its messages; or use the live value; or mark it as existing"
-	}
 	what := fmt.Sprintf("%s is %s on the broker but %s here", c.Field, c.Live, c.Wanted)
 	if c.Live == "" && c.Wanted == "" { // the broker cuts its text at 255 bytes
 		what = c.Field + " differs from the broker's"
 	}
-	return fmt.Sprintf("%s: %s, and cannot be changed in place: %s", route.Dest{Queue: c.Queue, Name: c.Name}, what, way)
+	return fmt.Sprintf("%s: %s, and cannot be changed in place: %s", route.Dest{Queue: c.Queue, Name: c.Name}, what, WayOut(c.Queue))
+}
+
+// WayOut says what to do about a conflict on a queue, or on an exchange.
+func WayOut(queue bool) string {
+	if queue {
+		return "replace it with `warren apply --migrate`, which keeps its messages; or use the live value; or mark it as existing"
+	}
+	return "mark it as existing, use the live value, or declare a new name"
+}
+
+// Absent is the error for a piece that is marked as existing, and does not.
+func Absent(dest route.Dest) error {
+	return fmt.Errorf("%s is marked as existing, but the broker has none: start its owner first, or remove the mark", dest)
+}
+
+// Harmless reports whether Declare uses piece as it is when its field has this live value.
+func Harmless(piece spec.Piece, field, live string) bool {
+	_, value, ok := harmless(piece, &Conflict{Field: field, Live: live})
+	return ok && (value == nil || value == live)
 }
 
 // Unwrap returns the broker's error.
@@ -85,6 +101,23 @@ func harmless(piece spec.Piece, c *Conflict) (arg string, value any, ok bool) {
 		return c.Field, nil, true // an old broker does not fill the default in
 	}
 	return "", nil, false
+}
+
+// checkLiveType refuses someone else's exchange whose type cannot stand behind a ladder. Only a
+// failed declaration names the type, and an alternate that is a number makes sure that it fails.
+func checkLiveType(line *link.Line, piece spec.Piece) error {
+	err := line.Call(func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclare(piece.Name, "direct", true, false, false, false, amqp.Table{spec.ArgAlternate: int32(0)})
+	})
+	if fault.Code(err) == 0 {
+		return err
+	}
+	if c := asConflict(piece, err); c != nil && c.Field == "type" && c.Live != "" {
+		if err := spec.CheckBehindLadder(c.Live); err != nil {
+			return fmt.Errorf("%s: %w", piece.Dest, err)
+		}
+	}
+	return nil
 }
 
 // explain names the piece and, where the broker's text does not, the way out.

@@ -4,7 +4,6 @@ package declare
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -88,7 +87,9 @@ func (r run) check(ctx context.Context, plan *spec.Plan) ([]spec.Piece, error) {
 		case err != nil:
 			return err
 		case !exists && p.Existing:
-			return fmt.Errorf("%s is marked as existing, but the broker has none: start its owner first, or remove the mark", p.Dest)
+			return Absent(p.Dest)
+		case p.Existing && p.SeesRoute && !spec.BuiltIn(p.Name):
+			return checkLiveType(line, p)
 		case !exists || p.Existing:
 			return nil
 		}
