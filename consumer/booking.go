@@ -7,11 +7,18 @@ import (
 	"github.com/warren/warren/idempotency"
 	"github.com/warren/warren/internal/booking"
 	"github.com/warren/warren/internal/core"
+	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/retry"
 )
 
 var errNoRecords = errors.New("this message was scheduled under a key and may have been cancelled: " +
 	"set Config.Store to the scheduler's store, then replay it")
+
+// holdsRemains reports whether the queue keeps d as a dead letter or a parked message. Looking at
+// it there is not a run of its booking, and needs no store.
+func (e *engine) holdsRemains(d *delivery) bool {
+	return e.queue.Name == route.Parked || d.Dead != nil && d.Dead.Queue+route.DeadSuffix == e.queue.Name
+}
 
 // beginBooking reports whether a scheduled message is still wanted, and otherwise finishes it.
 func (e *engine) beginBooking(d *delivery) bool {

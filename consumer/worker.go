@@ -58,7 +58,7 @@ func (e *engine) admit(d *delivery, now time.Time) bool {
 		d.handBack()
 		return false
 	}
-	return d.Schedule == "" || e.beginBooking(d)
+	return d.Schedule == "" || e.holdsRemains(d) || e.beginBooking(d)
 }
 
 // awaitRate waits in short turns, so that a change of rate takes effect soon.
@@ -100,16 +100,31 @@ func (e *engine) attempt(batch []*delivery) {
 		ctx, cancel = context.WithTimeout(ctx, e.cfg.Timeout)
 		defer cancel()
 	}
+	returned := false
+	defer func() {
+		if !returned { // this goroutine is ending, so another takes its place
+			for _, d := range batch {
+				if d.err == nil {
+					d.err = errGoexit
+				}
+			}
+			e.jobs.start(e.work)
+		}
+		handled := e.handled.Add(int64(len(batch)))
+		for _, d := range batch {
+			e.conclude(ctx, d)
+		}
+		if e.cfg.Limit > 0 && handled >= int64(e.cfg.Limit) {
+			e.stop()
+		}
+	}()
 	if len(runnable) > 0 {
 		e.handle(ctx, runnable)
 	}
-	for _, d := range batch {
-		e.conclude(ctx, d)
-	}
-	if e.handled.Add(int64(len(batch))) >= int64(e.cfg.Limit) && e.cfg.Limit > 0 {
-		e.stop()
-	}
+	returned = true
 }
+
+var errGoexit = errors.New("the handler called runtime.Goexit")
 
 // conclude acts on the handler's result.
 func (e *engine) conclude(ctx context.Context, d *delivery) {
