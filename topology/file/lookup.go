@@ -58,7 +58,7 @@ func (f *File) find(dest route.Dest) (spec.Part, error) {
 	}
 	slices.Sort(names)
 	if near, ok := spell.Nearest(dest.Name, names); ok {
-		return spec.Part{}, fmt.Errorf("%s has no %s: did you mean %q?", f.Name, dest, near) //nolint:staticcheck // a question
+		return spec.Part{}, fmt.Errorf("%s has no %s: did you mean %q?", f.Name, dest, near)
 	}
 	return spec.Part{}, fmt.Errorf("%s has no %s: add it to the file", f.Name, dest)
 }

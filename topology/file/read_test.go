@@ -92,7 +92,7 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{"queues:\n- name: a\n  name: b", `f:3: "name" is set twice, first on line 2`},
 		{"{\"queues\": [],\n\"queues\": []}", `f:2: "queues" is set twice`},
 		{
-			"queues:\n- nmae: a\n  maxLength: 1\n  ttl: 10\n  delay: lader", `f:2: a queue has no field "nmae": did you mean "name"?`,
+			"queues:\n- nime: a\n  maxLength: 1\n  ttl: 10\n  delay: lader", `f:2: a queue has no field "nime": did you mean "name"?`,
 			`f:3: a queue has no field "maxLength": did you mean "max_length"?`, "needs a unit", `f:5: "delay" is "lader": did you mean "ladder"?`,
 		},
 		{"exchanges: [{name: a, type: topci}]", `did you mean "topic"?`},

@@ -130,7 +130,7 @@ func few(nodes []*node) string {
 	const shown = 3
 	var names []string
 	for _, n := range nodes[:min(len(nodes), shown)] {
-		names = append(names, n.Dest.String())
+		names = append(names, n.String())
 	}
 	if len(nodes) > shown {
 		names = append(names, fmt.Sprintf("and %d more", len(nodes)-shown))

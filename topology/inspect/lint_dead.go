@@ -47,14 +47,14 @@ func (l *linter) deadEnd(q *node, leads map[hop]bool) {
 	x := l.exchange(h.exchange)
 	switch keyed := q.has(spec.ArgDeadKey); {
 	case x.missing:
-		report(Error, x.Dest.String()+", which is not described", "add the exchange, as existing if someone else declares it")
+		report(Error, x.String()+", which is not described", "add the exchange, as existing if someone else declares it")
 	case keyed && arrives(h):
 	case keyed && h.exchange == "":
 		report(Error, h.String()+", which is not described", "add the queue, as existing if someone else declares it")
 	case keyed:
 		report(Error, h.String()+", which reaches no queue", "bind a queue with that key")
 	case h.exchange != "" && len(x.out) == 0 && !arrives(h):
-		report(Error, x.Dest.String()+", which has no bindings", "bind a queue to it")
+		report(Error, x.String()+", which has no bindings", "bind a queue to it")
 	default:
 		for _, e := range q.in {
 			h.key = e.Key

@@ -103,7 +103,7 @@ func (m *model) takesPublishes(exchange string) error {
 		}
 	}
 	if near, ok := spell.Nearest(exchange, names); ok {
-		return fmt.Errorf("the topology has no exchange %q: did you mean %q?", exchange, near) //nolint:staticcheck // a question
+		return fmt.Errorf("the topology has no exchange %q: did you mean %q?", exchange, near)
 	}
 	return fmt.Errorf("the topology has no exchange %q: name one of its own, or the empty one to reach a queue by name", exchange)
 }
