@@ -1,4 +1,5 @@
-// Package warrentest gives a test a real RabbitMQ broker and a vhost of its own.
+// Package warrentest gives a test a real RabbitMQ broker and a vhost of its own, and a clock that
+// the test can move: see [Broker.Advance].
 //
 // The broker is the first of these that is available:
 //
@@ -34,6 +35,10 @@ type Broker struct {
 	Vhost string
 	// Version is the broker's version, such as 4.2.5.
 	Version string
+
+	t      testing.TB
+	server *server
+	clock  clock
 }
 
 // New returns a fresh vhost, which is deleted when the test ends. It is safe to call from parallel
@@ -64,7 +69,7 @@ func New(t testing.TB, opts ...Option) *Broker {
 	if err := s.createVhost(vhost); err != nil {
 		t.Fatalf("warrentest: create vhost %s (the management account must be an administrator): %v", vhost, err)
 	}
-	return &Broker{URL: s.vhostURL(vhost), ManagementURL: s.managementURL.String(), Vhost: vhost, Version: s.version}
+	return &Broker{URL: s.vhostURL(vhost), ManagementURL: s.managementURL.String(), Vhost: vhost, Version: s.version, t: t, server: s}
 }
 
 // servers maps each source to a func() (*server, error) that starts its broker once.
