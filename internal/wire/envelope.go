@@ -33,6 +33,8 @@ type Envelope struct {
 	Undelayed bool
 	// MayDrop sends the message without the mandatory flag.
 	MayDrop bool
+
+	moved bool // see Move
 }
 
 // CopyTo returns an envelope that takes m to one queue, at once.

@@ -69,6 +69,9 @@ func (m *Message) origin(h amqp.Table, exchange, key string) (string, string) {
 	if first, ok := h[headerExchange].(string); ok {
 		return short(first), short(h[headerKey])
 	}
+	if strings.HasPrefix(exchange, route.Migrating) {
+		exchange = short(h[headerMovedFrom])
+	}
 	switch {
 	case !route.Own(exchange) || m.To.Name == "":
 		return exchange, key

@@ -113,6 +113,10 @@ func (e *Envelope) publishing() amqp.Publishing {
 		f.set(headerSchedule, e.Schedule)
 		f.set(headerVersion, e.Version)
 	}
+	if e.moved {
+		f.Expiration = millis(e.Expiration)
+		return f.Publishing
+	}
 	if e.Copy {
 		f.describeCopy(&e.Message)
 		return f.Publishing
