@@ -22,6 +22,11 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(
 		a.publishCommand(),
 		a.consumeCommand(),
+		a.planCommand(),
+		a.applyCommand(),
+		a.exportCommand(),
+		a.statusCommand(),
+		a.doctorCommand(),
 		a.versionCommand(),
 	)
 
