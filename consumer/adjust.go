@@ -4,8 +4,6 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/warren/warren/internal/spec"
 )
 
 // fillTime is how long acks are held to see whether the queue has enough to fill the prefetch.
@@ -42,10 +40,15 @@ func (s *subscription) adjust(acks int) (hold bool, err error) {
 			return false, nil
 		case s.feed == nil:
 			want = min(want, slack)
+		case e.keepsItsFeed():
+			s.allowance = slack // the last acks wait for the end of the run
+			return false, nil
 		case acks > 0 && slack-acks < min(present-1, 1):
 			return false, s.taper(slack, want)
+		case want > present && credit == 0 && slack > 0 && present < int(e.tuner.floor.Load()):
+			return false, s.consume(min(want, slack)) // a worker or a batch is short of messages
 		case want > present:
-			want = max(present, min(want, max(slack/2, min(slack, int(e.tuner.floor.Load())-present))))
+			want = max(present, min(want, slack/2))
 		}
 	}
 
@@ -53,7 +56,7 @@ func (s *subscription) adjust(acks int) (hold bool, err error) {
 	case s.feed == nil:
 		return false, s.consume(want)
 	case want < present:
-		return false, s.retreatTo(want)
+		return false, s.shrink(want)
 	case want > present:
 		return s.grow(want)
 	}
@@ -86,38 +89,14 @@ func (s *subscription) taper(slack, want int) error {
 		return s.consume(min(want, (slack+1)/2))
 	}
 	err := s.cancel()
+	s.e.prefetch.Store(0)
 	signal(s.wake) // to subscribe again for what is still owed
 	return err
 }
 
-// retreat hands everything back. A queue that may be auto-delete gets a stand-in consumer
-// meanwhile, which holds at most one message.
-func (s *subscription) retreat() error {
-	q := s.e.queue
-	if (q.AutoDelete || q.Existing && q.Kind() != spec.Quorum) && !s.e.cfg.Exclusive && q.Args[spec.ArgSingleActive] != true {
-		ch, err := s.session.Channel(s.e.taking)
-		if err != nil {
-			return err
-		}
-		s.standIn = ch
-		err = s.call(func() error {
-			if err := ch.Qos(1, 0, false); err != nil {
-				return err
-			}
-			_, err := ch.Consume(s.queue, "", false, false, false, false, amqp.Table{"x-priority": int32(-1000)})
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	} else if q.AutoDelete {
-		return nil // no second consumer may stand in, so this one stays
-	}
-	return s.withdraw()
-}
-
-func (s *subscription) retreatTo(prefetch int) error {
-	if err := s.retreat(); err != nil {
+// shrink hands back what waits, and goes on with a smaller prefetch.
+func (s *subscription) shrink(prefetch int) error {
+	if err := s.retreat(); err != nil || s.feed != nil {
 		return err
 	}
 	if s.e.cfg.Limit > 0 {
@@ -126,13 +105,6 @@ func (s *subscription) retreatTo(prefetch int) error {
 		}
 	}
 	return s.consume(prefetch)
-}
-
-func (s *subscription) dismissStandIn() {
-	if s.standIn != nil {
-		s.closeChannel(s.standIn)
-		s.standIn = nil
-	}
 }
 
 // pull fetches one message if none is under way, and stops the consumer if the queue has none.
@@ -150,7 +122,7 @@ func (s *subscription) pull() error {
 		return err
 	}
 	s.e.trouble.Store(nil)
-	if s.feeds++; !found {
+	if s.subscribed = true; !found {
 		s.e.stop()
 		return nil
 	}

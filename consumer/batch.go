@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/warren/warren"
+	"github.com/warren/warren/internal/compose"
+	"github.com/warren/warren/internal/wire"
 	"github.com/warren/warren/topology"
 )
 
@@ -38,17 +40,24 @@ func RunBatch[T any](ctx context.Context, conn *warren.Conn, q topology.QueueSpe
 // NewBatch is [New] with a handler that takes batches.
 func NewBatch[T any](conn *warren.Conn, q topology.QueueSpec, b Batch, h BatchHandler[T], cfg Config) *Consumer {
 	e := newEngine(conn, q, cfg, Batch{Size: cmp.Or(b.Size, 100), Wait: cmp.Or(b.Wait, time.Second)})
+	if h == nil {
+		return &Consumer{e}
+	}
 	e.handle = func(ctx context.Context, ds []*delivery) {
 		batch, members := make([]Message[T], 0, len(ds)), make([]*delivery, 0, len(ds))
+		var keyed []*wire.Message
 		for _, d := range ds {
 			if m, ok := open[T](d); ok {
 				batch, members = append(batch, m), append(members, d)
+			}
+			if d.IdempotencyKey != "" {
+				keyed = append(keyed, &d.Message)
 			}
 		}
 		if len(batch) == 0 {
 			return
 		}
-		err := e.protect(func() error { return h(ctx, batch) })
+		err := e.protect(func() error { return h(compose.Handling(ctx, keyed...), batch) })
 		each, split := errors.AsType[BatchError](err)
 		if split && each != nil && len(each) != len(members) {
 			split, err = false, fmt.Errorf("the handler returned a BatchError of %d outcomes for %d messages: make it as long as the batch",

@@ -56,6 +56,9 @@ type Consumer struct{ e *engine }
 // New returns a consumer that has not started yet.
 func New[T any](conn *warren.Conn, q topology.QueueSpec, h Handler[T], cfg Config) *Consumer {
 	e := newEngine(conn, q, cfg, Batch{Size: 1})
+	if h == nil {
+		return &Consumer{e}
+	}
 	e.handle = func(ctx context.Context, ds []*delivery) {
 		d := ds[0]
 		if m, ok := open[T](d); ok {

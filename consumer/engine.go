@@ -77,6 +77,9 @@ func (e *engine) run(ctx context.Context) (err error) {
 	if !e.started.CompareAndSwap(false, true) {
 		return errors.New("this consumer has already run: make a new one")
 	}
+	if e.handle == nil {
+		return errors.New("the handler is nil")
+	}
 	if err := e.cfg.validate(e.queue, e.batch); err != nil {
 		return err
 	}
@@ -224,6 +227,17 @@ func (e *engine) protect(f func() error) (err error) {
 		}
 	}()
 	return f()
+}
+
+// outlast returns a context that ends after limit, or grace after ctx does. It suits a request whose
+// effect would be unknown if it were cut short.
+func outlast(ctx context.Context, limit, grace time.Duration) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	stop := context.AfterFunc(ctx, func() {
+		link.Sleep(longer, grace)
+		cancel()
+	})
+	return longer, func() { stop(); cancel() }
 }
 
 func signal(c chan struct{}) {

@@ -161,12 +161,13 @@ func (f failure) keepDead(reason string) {
 // spinning. It goes as a copy, since a queue's delivery limit would count a requeue and in the end
 // drop it. A message that is meant to expire is requeued instead, which keeps its clock running.
 func (f failure) goBack(next retry.Decision) {
-	pause := shortestPause << min(f.d.attempt()-1, 4)
-	if next.Action != retry.Retry {
-		pause = max(next.After, shortestPause)
-	}
-	if next.Action == retry.GiveUp {
+	pause := max(next.After, shortestPause)
+	switch next.Action {
+	case retry.Retry:
+		pause = min(pause, shortestPause<<min(f.d.attempt()-1, 4))
+	case retry.GiveUp:
 		pause = longestPause
+	default:
 	}
 	if f.err != nil {
 		f.log.Warn("a message failed, and goes back to its queue", "id", f.d.ShownID(), "attempt", f.d.attempt(), "error", wire.ErrorText(f.err))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -19,24 +20,34 @@ type feed struct {
 	// ctx ends when the feed's deliveries are to be handed back rather than started.
 	ctx      context.Context //nolint:containedctx // shared by every delivery of the feed
 	tag      string
+	from     <-chan amqp.Delivery
 	prefetch int
 	unacked  atomic.Int64
+	credited time.Time     // when the broker was last allowed to send more
 	done     chan struct{} // closed when all its deliveries have been passed on
 }
 
 // pump passes deliveries on as they come. It waits for the feed before it, to keep the order.
-func (f *feed) pump(from <-chan amqp.Delivery, previous *feed) {
+func (f *feed) pump(previous *feed) {
 	defer close(f.done)
 	if previous != nil {
 		<-previous.done
 	}
 	batch := make([]*delivery, 0, min(f.prefetch, claimBatch))
-	for first := range from {
-		batch = append(batch[:0], f.read(&first))
+	for {
+		select {
+		case first, open := <-f.from:
+			if !open {
+				return
+			}
+			batch = append(batch[:0], f.read(&first))
+		case <-f.sub.ctx.Done(): // a frozen broker would keep the deliveries open until the heartbeat
+			return
+		}
 		// The client hands over one at a time, so a batch forms only if this yields to it.
 		for misses := 0; len(batch) < cap(batch) && misses < 2; {
 			select {
-			case next, open := <-from:
+			case next, open := <-f.from:
 				if !open {
 					misses = 2
 					break
@@ -59,6 +70,11 @@ func (f *feed) read(raw *amqp.Delivery) *delivery {
 }
 
 func (f *feed) pass(batch []*delivery) {
+	f.count(batch)
+	f.sub.e.guard.admit(f.ctx, batch)
+}
+
+func (f *feed) count(batch []*delivery) {
 	e := f.sub.e
 	f.sub.record(batch)
 	e.taken.Add(int64(len(batch)))
@@ -66,5 +82,4 @@ func (f *feed) pass(batch []*delivery) {
 	if int(f.unacked.Add(int64(len(batch)))) >= f.prefetch {
 		signal(f.sub.wake)
 	}
-	e.guard.admit(f.ctx, batch)
 }

@@ -18,6 +18,8 @@ import (
 
 const (
 	storeTimeout = 5 * time.Second
+	// lastChance is how long the store has for a call that nobody would repeat.
+	lastChance = time.Second
 	// busyWait is how long the duplicate of a key that someone else holds stays away.
 	busyWait = time.Second
 )
@@ -85,7 +87,7 @@ func (g *guard) admit(ctx context.Context, ds []*delivery) {
 
 	var answers []idempotency.Status
 	var until int64
-	if len(keys) > 0 {
+	if len(keys) > 0 && ctx.Err() == nil {
 		_ = g.persist(ctx, func(ctx context.Context) (err error) { // without answers, all are handed back
 			until = clock() + int64(g.lease)
 			if answers, err = g.store.Claim(ctx, g.owner, keys, g.lease); err == nil && len(answers) != len(keys) {
@@ -101,11 +103,12 @@ func (g *guard) admit(ctx context.Context, ds []*delivery) {
 		if !d.keyed {
 			return false
 		}
-		var answer idempotency.Status
-		if answers != nil {
-			answer, answers = answers[0], answers[1:]
+		if answers == nil {
+			d.handBack() // and its key is released, since a call that failed may still have claimed it
+			return true
 		}
-		if answer == idempotency.Claimed {
+		answer := answers[0]
+		if answers = answers[1:]; answer == idempotency.Claimed {
 			d.claim.until.Store(until)
 			return false
 		}
@@ -122,13 +125,10 @@ func (g *guard) turnAway(first *delivery, answer idempotency.Status) {
 	g.mu.Unlock()
 	first.claim = nil
 	for _, d := range all {
-		switch answer {
-		case idempotency.Done:
+		if answer == idempotency.Done {
 			g.dropDuplicate(d)
-		case idempotency.Busy:
+		} else {
 			g.e.postpone(d, busyWait)
-		default:
-			d.handBack()
 		}
 	}
 }
@@ -149,7 +149,7 @@ func (g *guard) settle(ds []*delivery) {
 		case c == nil:
 		case d.complete:
 			done = append(done, d.key)
-		case len(c.waiting) > 0 && c.held():
+		case len(c.waiting) > 0 && c.held() && c.waiting[len(c.waiting)-1].feed.ctx.Err() == nil:
 			heir := c.waiting[0]
 			heir.claim, c.waiting, d.claim = c, c.waiting[1:], nil
 			heirs = append(heirs, heir)
@@ -200,7 +200,7 @@ func (g *guard) release(keys []idempotency.Key) {
 	if len(keys) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(g.e.working), time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(g.e.working), lastChance)
 	defer cancel()
 	if err := g.store.Release(ctx, g.owner, keys); err != nil {
 		g.e.log.Debug("could not release idempotency keys", "error", err)
@@ -257,11 +257,7 @@ func (g *guard) persist(ctx context.Context, call func(context.Context) error) e
 		return nil
 	}
 	for waits := link.Backoff(); ; {
-		parent, timeout := ctx, storeTimeout
-		if ctx.Err() != nil {
-			parent, timeout = context.WithoutCancel(ctx), time.Second
-		}
-		try, cancel := context.WithTimeout(parent, timeout)
+		try, cancel := outlast(ctx, storeTimeout, lastChance)
 		err := call(try)
 		cancel()
 		if err == nil {

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 
@@ -60,18 +61,20 @@ func (l *ledger) collect(f *feed) (waiting int) {
 	return waiting
 }
 
-// tell writes the verdicts. One ack covers the run of finished deliveries at the front. Those behind
+const unlimited = math.MaxInt
+
+// tell writes up to most verdicts. One ack covers the run of finished deliveries at the front. Those behind
 // an unfinished one are acked singly; if patient, only once they have waited a turn, which tell reports.
 //
 // Errors are ignored: they mean that the channel is closed, and the broker delivers again.
-func (l *ledger) tell(ch *amqp.Channel, patient bool) (lingering bool) {
+func (l *ledger) tell(ch *amqp.Channel, patient bool, most int) (lingering bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	front := l.received == l.highest // else an earlier tag is still on its way here
 	var through uint64
 	for _, d := range l.open {
 		switch {
-		case !d.settled:
+		case !d.settled || most <= 0:
 			front = false
 			continue
 		case d.verdict == requeue:
@@ -91,6 +94,7 @@ func (l *ledger) tell(ch *amqp.Channel, patient bool) (lingering bool) {
 			_ = ch.Ack(d.tag, false)
 		}
 		d.told = true
+		most--
 		d.feed.unacked.Add(-1)
 	}
 	if through > 0 {

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren"
 	"github.com/warren/warren/idempotency"
@@ -104,7 +107,7 @@ func view[T any](d *delivery) (m Message[T], err error) {
 		Exchange: d.Exchange, Key: d.Key, Queue: d.feed.sub.queue, ID: d.ShownID(), IdempotencyKey: d.IdempotencyKey,
 		Attempt: d.attempt(), Redelivered: d.redelivered, Due: d.Due, Properties: warren.Properties(d.Properties),
 	}
-	m.Headers = maps.Clone(d.Headers)
+	m.Headers = cloneTable(d.Headers)
 	if d.Dead != nil {
 		m.Dead = new(Death(*d.Dead))
 	}
@@ -112,6 +115,30 @@ func view[T any](d *delivery) (m Message[T], err error) {
 	err = d.e.protect(func() error { return compose.Decode(d.e.cfg.Codec, d.Body, &body) })
 	m.Body = body
 	return m, err
+}
+
+func cloneTable(table map[string]any) map[string]any {
+	table = maps.Clone(table)
+	for name, value := range table {
+		table[name] = cloneValue(value)
+	}
+	return table
+}
+
+func cloneValue(value any) any {
+	switch v := value.(type) {
+	case amqp.Table:
+		return amqp.Table(cloneTable(v))
+	case []byte:
+		return slices.Clone(v)
+	case []any:
+		v = slices.Clone(v)
+		for i := range v {
+			v[i] = cloneValue(v[i])
+		}
+		return v
+	}
+	return value
 }
 
 // open readies d for its handler, or fails it for good if its body cannot be decoded.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -33,15 +32,16 @@ type subscription struct {
 	// ctx is the handlers' context. It ends when the broker has taken their messages back.
 	ctx context.Context //nolint:containedctx // shared by every delivery of the channel
 	// wanted ends when waiting deliveries are to go back rather than start.
-	wanted  context.Context //nolint:containedctx // as above
-	unwant  context.CancelFunc
-	feed    *feed // nil while there is none
-	last    *feed
-	feeds   int
-	pumps   sync.WaitGroup
-	standIn *amqp.Channel
+	wanted     context.Context //nolint:containedctx // as above
+	unwant     context.CancelFunc
+	feed       *feed // nil while there is none
+	last       *feed
+	feeds      int
+	subscribed bool
+	pumps      sync.WaitGroup
 
 	holding, nextGrowth time.Time // see grow
+	allowance           int       // how many verdicts the limit lets the broker be told now
 }
 
 var errCancelled = errors.New("the broker cancelled the subscription")
@@ -57,6 +57,7 @@ func (e *engine) subscribe(session *link.Session) (subscribed bool, err error) {
 	ctx, lost := context.WithCancelCause(e.working)
 	s.ctx = ctx
 	s.wanted, s.unwant = context.WithCancel(ctx)
+	defer s.enlist()()
 
 	// After a cancel by the broker, the client drops what the broker may still send: so the channel goes too.
 	closes, cancels := ch.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyCancel(make(chan string, 8))
@@ -80,7 +81,7 @@ func (e *engine) subscribe(session *link.Session) (subscribed bool, err error) {
 	}
 	lost(cmp.Or(err, context.Canceled))
 	s.close()
-	return s.feeds > 0, err
+	return s.subscribed, err
 }
 
 func closeCause(cause *amqp.Error) error {
@@ -103,11 +104,16 @@ func (s *subscription) serve() error {
 	soon := time.NewTimer(time.Hour)
 	defer soon.Stop()
 	for {
-		hold, err := s.adjust(s.collect(s.feed))
+		s.allowance = unlimited
+		acks := s.collect(s.feed)
+		hold, err := s.adjust(acks)
 		if err != nil {
 			return err
 		}
-		if hold || s.tell(s.ch, s.feed != nil && s.feed.prefetch >= 4*int(s.e.tuner.floor.Load())+16) {
+		if acks > 0 && !hold && s.feed != nil {
+			s.feed.credited = time.Now()
+		}
+		if hold || s.tell(s.ch, s.feed != nil && s.feed.prefetch >= 4*int(s.e.tuner.floor.Load())+16, s.allowance) {
 			soon.Reset(ackDelay)
 		}
 		select {
@@ -125,9 +131,7 @@ func (s *subscription) serve() error {
 
 // finish hands back what has not started, and keeps acking until the running handlers have returned.
 func (s *subscription) finish() {
-	if s.withdraw() != nil {
-		return
-	}
+	_ = s.withdraw(false) // a broker that is slow to cancel may still take the acks
 	for idle := false; !idle; {
 		select {
 		case <-s.wake:
@@ -143,15 +147,16 @@ func (s *subscription) finish() {
 			s.e.settler.flush()
 		}
 		s.collect(nil)
-		s.tell(s.ch, false)
+		s.tell(s.ch, false, unlimited)
 	}
 }
 
 // close gives the channel up. The broker answers only after it has read the acks before it.
 func (s *subscription) close() {
 	s.e.prefetch.Store(0)
-	s.dismissStandIn()
-	s.closeChannel(s.ch)
+	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+	defer cancel()
+	_ = s.session.Call(ctx, s.ch.Close) // a channel that cannot be closed goes with its connection
 	s.pumps.Wait()
 	for _, d := range s.e.ready.withdraw(s) {
 		d.handBack()
@@ -159,19 +164,10 @@ func (s *subscription) close() {
 	s.end()
 }
 
-func (s *subscription) closeChannel(ch *amqp.Channel) {
-	ctx, cancel := context.WithTimeout(context.Background(), farewell)
-	defer cancel()
-	_ = s.session.Call(ctx, ch.Close) // a channel that cannot be closed goes with its connection
-}
-
 // call makes one request. It waits for as long as the broker lives, but only briefly once the consumer stops.
 func (s *subscription) call(request func() error) error {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := outlast(s.e.taking, time.Hour, farewell)
 	defer cancel()
-	limit := time.AfterFunc(time.Hour, cancel)
-	defer limit.Stop()
-	defer context.AfterFunc(s.e.taking, func() { limit.Reset(farewell) })()
 	if err := s.session.Call(ctx, request); err != nil {
 		if s.ch.IsClosed() && fault.Code(err) == 0 {
 			<-s.ctx.Done()
@@ -179,69 +175,5 @@ func (s *subscription) call(request func() error) error {
 		}
 		return err
 	}
-	return nil
-}
-
-func (s *subscription) newFeed(prefetch int) *feed {
-	return &feed{sub: s, ctx: s.wanted, tag: fmt.Sprintf("warren-%s-%d", s.e.guard.owner[:8], s.feeds), prefetch: prefetch, done: make(chan struct{})}
-}
-
-// consume starts a feed, and then ends the one before it, so that an auto-delete queue never loses its last consumer.
-func (s *subscription) consume(prefetch int) error {
-	f := s.newFeed(prefetch)
-	var deliveries <-chan amqp.Delivery
-	err := s.call(func() (err error) {
-		if err = s.ch.Qos(prefetch, 0, false); err == nil {
-			deliveries, err = s.ch.Consume(s.queue, f.tag, false, s.e.cfg.Exclusive, false, false, nil)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	previous := s.last
-	s.pumps.Go(func() { f.pump(deliveries, previous) })
-	err = s.cancel()
-	s.feed, s.last, s.feeds = f, f, s.feeds+1
-	s.e.prefetch.Store(int64(prefetch))
-	s.e.trouble.Store(nil)
-	s.dismissStandIn()
-	return err
-}
-
-// cancel ends the feed, and waits until all that it brought is counted.
-func (s *subscription) cancel() error {
-	f := s.feed
-	if f == nil {
-		return nil
-	}
-	s.feed = nil
-	s.e.prefetch.Store(0)
-	if err := s.call(func() error { return s.ch.Cancel(f.tag, false) }); err != nil {
-		return err
-	}
-	select {
-	case <-f.done:
-	case <-s.e.taking.Done(): // its pump may be waiting for the store
-	}
-	return nil
-}
-
-// withdraw ends the feed, and hands back in order what has not started.
-func (s *subscription) withdraw() error {
-	s.unwant()
-	if err := s.cancel(); err != nil {
-		return err
-	}
-	if s.last != nil {
-		<-s.last.done
-	}
-	s.wanted, s.unwant = context.WithCancel(s.ctx)
-	for _, d := range s.e.ready.withdraw(s) {
-		d.handBack()
-	}
-	s.e.settler.flush()
-	s.collect(nil)
-	s.tell(s.ch, false)
 	return nil
 }

@@ -4,8 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/warren/warren/internal/spec"
 )
 
 const (
@@ -18,18 +16,21 @@ const (
 	repeatedReturns = 2
 	// hoarding is the waiting work from which a consumer that has slowed down hands messages back.
 	hoarding = time.Second
+	// hiccup is how long a handler may stall, as for a busy machine, without counting as slowed down.
+	hiccup = 400 * time.Millisecond
 )
 
 // tuner measures the handler and the messages, to choose a prefetch.
 type tuner struct {
 	floor atomic.Int64 // what the workers can hold at once
 
-	mu       sync.Mutex
-	each     time.Duration // a worker's time for one message, averaged
-	samples  int
-	lastDone time.Time
-	size     int  // of a body, averaged
-	clean    bool // the latest delivery had not been returned repeatedly
+	mu        sync.Mutex
+	each      time.Duration // a worker's time for one message, averaged
+	samples   int
+	lastDone  time.Time
+	slowSince time.Time // when the consumer began to hoard
+	size      int       // of a body, averaged
+	clean     bool      // the latest delivery had not been returned repeatedly
 }
 
 func (t *tuner) worked(began time.Time, messages int) {
@@ -62,8 +63,8 @@ func (e *engine) fixedPrefetch(floor int) int {
 		return e.cfg.Prefetch
 	case e.cfg.Ack == Manual:
 		return min(max(256, floor), mostPrefetch)
-	case e.cfg.Exclusive || e.queue.Args[spec.ArgSingleActive] == true:
-		return min(max(64, 2*floor), mostPrefetch) // subscribing again would hand the queue to another consumer
+	case e.keepsItsFeed():
+		return min(max(64, 2*floor), mostPrefetch)
 	}
 	return 0
 }
@@ -75,7 +76,7 @@ func (e *engine) wantedPrefetch(present int) int {
 	t := &e.tuner
 	t.floor.Store(int64(floor))
 	if fixed := e.fixedPrefetch(floor); fixed > 0 {
-		if present > 0 && e.cfg.Prefetch == 0 && e.cfg.Ack != Manual {
+		if present > 0 && e.keepsItsFeed() {
 			return present
 		}
 		return fixed
@@ -98,10 +99,17 @@ func (e *engine) wantedPrefetch(present int) int {
 	}
 	ahead := min(workers*int(horizon/max(each, time.Microsecond)), max(deepPrefetch-floor, floor), prefetchBytes/max(t.size, 1))
 	ideal := min(floor+ahead, mostPrefetch)
+	tooDeep := ideal <= present/4
+	if !tooDeep || time.Duration(waiting)*each/time.Duration(workers) <= hoarding {
+		t.slowSince = time.Time{}
+	} else if t.slowSince.IsZero() {
+		t.slowSince = time.Now()
+	}
 	switch {
 	case present < floor:
 		return floor
-	case ideal <= present/4 && (time.Duration(waiting)*each/time.Duration(workers) > hoarding || bytes > 2*prefetchBytes):
+	case tooDeep && bytes > 2*prefetchBytes, !t.slowSince.IsZero() && time.Since(t.slowSince) > hiccup:
+		t.samples, t.slowSince = 0, time.Time{} // it grows again only on new evidence
 		return ideal
 	case t.clean && t.samples >= present && (ideal >= present*3/2 && ideal > present):
 		return min(ideal, 8*present)

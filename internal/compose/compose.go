@@ -5,6 +5,7 @@ package compose
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/warren/warren/internal/fault"
@@ -67,8 +68,10 @@ func (d *Draft) check(ctx context.Context) (err error) {
 	if d.IdempotencyKey == "" {
 		return nil
 	}
-	if m, ok := ctx.Value(handling{}).(*wire.Message); ok && m.IdempotencyKey == d.IdempotencyKey &&
-		m.Exchange == d.Exchange && m.Key == d.Key && m.Type == d.Type {
+	handled, _ := ctx.Value(handling{}).([]*wire.Message)
+	if slices.ContainsFunc(handled, func(m *wire.Message) bool {
+		return m.IdempotencyKey == d.IdempotencyKey && m.Exchange == d.Exchange && m.Key == d.Key && m.Type == d.Type
+	}) {
 		return fmt.Errorf("the message being handled has the same route and the idempotency key %q, so this one would be "+
 			"dropped as its duplicate: give it a key of its own, or return retry.Postpone", d.IdempotencyKey)
 	}
@@ -97,7 +100,7 @@ func (d *Draft) checkDelay() error {
 
 type handling struct{}
 
-// Handling returns a context that tells Envelope which message its holder is handling.
-func Handling(ctx context.Context, m *wire.Message) context.Context {
-	return context.WithValue(ctx, handling{}, m)
+// Handling returns a context that tells Envelope which messages its holder is handling.
+func Handling(ctx context.Context, ms ...*wire.Message) context.Context {
+	return context.WithValue(ctx, handling{}, ms)
 }
