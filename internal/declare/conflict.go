@@ -132,6 +132,8 @@ func explain(piece spec.Piece, err error) error {
 			"use delay.Ladder() (`delay: ladder` in a file), which needs none: "
 	case code == amqp.AccessRefused:
 		way = "this account may not declare it; have an operator apply the topology, and call topology.Verify instead: "
+	case strings.Contains(err.Error(), "transient_nonexcl_queues"):
+		way = "the broker takes a transient queue only if it is exclusive; make it durable (Expires removes it once unused), or exclusive: "
 	case strings.Contains(err.Error(), "queue limit"):
 		way = "too many queues; give the ladder a maximum and a step, or use a fixed chain: "
 	}

@@ -110,12 +110,12 @@ func (m Mechanism) Holding(d time.Duration) time.Duration {
 	return m.Delays[min(i, len(m.Delays)-1)]
 }
 
-// Rungs lists the queues that a ladder needs, from the highest level down.
+// Rungs lists the queues that a ladder needs, longest first.
 func (m Mechanism) Rungs() []Hop {
 	var rungs []Hop
 	top := RoundUp(m.Max, m.Step)
 	for _, level := range Levels {
-		for digit := 1; digit <= level.Digits && level.Unit >= m.Step; digit++ {
+		for digit := level.Digits; digit >= 1 && level.Unit >= m.Step; digit-- {
 			if ttl := time.Duration(digit) * level.Unit; ttl <= top {
 				rungs = append(rungs, Hop{level.Unit, ttl})
 			}

@@ -55,10 +55,13 @@ func (ls *lanes) forget() {
 	clear(ls.found)
 }
 
-func (ls *lanes) cached(general, chain laneKey) *wire.Lane {
+func (ls *lanes) cached(general, chain laneKey, e *wire.Envelope) *wire.Lane {
 	ls.mu.RLock()
 	defer ls.mu.RUnlock()
 	if lane := ls.found[general]; lane != nil {
+		if general.kind == route.None && !e.Copy && e.Wait(time.Now()) > lane.Max {
+			return nil // the maximum may have been raised since
+		}
 		return lane
 	}
 	return ls.found[chain]
@@ -71,7 +74,7 @@ func (ls *lanes) find(ctx context.Context, e *wire.Envelope) (*wire.Lane, error)
 	if t.Via.Kind != route.None && t.Via.Kind != route.Fixed {
 		chainKey = key
 	}
-	if lane := ls.cached(key, chainKey); lane != nil {
+	if lane := ls.cached(key, chainKey, e); lane != nil {
 		return lane, nil
 	}
 	select {
@@ -80,7 +83,7 @@ func (ls *lanes) find(ctx context.Context, e *wire.Envelope) (*wire.Lane, error)
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if lane := ls.cached(key, chainKey); lane != nil {
+	if lane := ls.cached(key, chainKey, e); lane != nil {
 		return lane, nil
 	}
 
@@ -160,6 +163,10 @@ func (ls *lanes) probe(ctx context.Context, s *link.Session, t wire.Target, dela
 			attached, err := line.Exists(false, c.marker)
 			if attached || fault.Code(err) == amqp.AccessRefused && t.Via.Kind != route.None {
 				lane = &c.lane // an account that may not look has to take the topology's word
+				if lane.Kind == route.Ladder && t.Via.Kind == route.None {
+					lane.Max, err = reach(line, t.Dest, lane.Step)
+					return err
+				}
 				return nil
 			}
 			if err != nil {
@@ -190,6 +197,17 @@ func (ls *lanes) probe(ctx context.Context, s *link.Session, t wire.Target, dela
 			"declare it with Delayed(delay.Ladder()), or `delay: ladder` in its file", ErrNotAttached, t.Dest)
 	}
 	return nil, fmt.Errorf("%w for %s as the code describes it (%s): declare the topology first", ErrNotAttached, t.Dest, t.Via)
+}
+
+// reach returns the longest delay for which a destination's ladder has the whole route. Longer
+// queues may exist for other destinations, with no way from them down to this one's step.
+func reach(line *link.Line, to route.Dest, step time.Duration) (time.Duration, error) {
+	for _, top := range (route.Mechanism{Max: route.Longest, Step: step}).Rungs() {
+		if found, err := line.Exists(false, route.Ceiling(step, top.TTL, to)); found || err != nil {
+			return min(top.TTL+top.Unit-step, route.Longest), err
+		}
+	}
+	return route.Longest, nil
 }
 
 // isPluginType finds out whether an exchange that exists delays by itself; any other would deliver

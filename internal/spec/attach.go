@@ -86,6 +86,7 @@ func (x expander) exits(origin Origin, t wire.Target) {
 	for _, ladder := range []string{t.Via.Name, ""} {
 		x.exchange(origin, route.Pointer(ladder, t.Via.Step, t.Exit, t.Name), "direct", map[string]any{ArgAlternate: route.Start(t.Via.Name)})
 	}
+	x.exchange(origin, route.Ceiling(t.Via.Step, t.Via.Rungs()[0].TTL, t.Dest), "direct", nil)
 }
 
 // into returns the exchange to dead-letter to in order to reach the owner.

@@ -18,8 +18,9 @@ func Expand(parts ...Part) (*Plan, error) {
 // Plan turns the set into plain declarations. It leaves out a mechanism that is invalid.
 func (s Set) Plan() *Plan {
 	x := expander{Plan: &Plan{}, ladders: map[string]bool{}}
+	seesRoute := s.seeRoutes()
 	for _, e := range s.Exchanges {
-		x.userExchange(e)
+		x.userExchange(e, seesRoute[e.Name])
 	}
 	for _, q := range s.Queues {
 		origin := Origin{Role: User, Owner: route.Dest{Queue: true, Name: q.Name}, Where: q.Where}
@@ -45,7 +46,7 @@ type expander struct {
 	ladders map[string]bool
 }
 
-func (x expander) userExchange(e *Exchange) {
+func (x expander) userExchange(e *Exchange, seesRoute bool) {
 	if e.Name == "" {
 		return
 	}
@@ -57,7 +58,7 @@ func (x expander) userExchange(e *Exchange) {
 	}
 	x.add(Piece{
 		Origin: origin, Dest: origin.Owner, Type: e.Type, Args: args,
-		Durable: !e.Transient, AutoDelete: e.AutoDelete, Internal: e.Internal, Existing: e.Existing,
+		Durable: !e.Transient, AutoDelete: e.AutoDelete, Internal: e.Internal, Existing: e.Existing, SeesRoute: seesRoute,
 	})
 	x.bindings(origin, e.Bindings)
 }

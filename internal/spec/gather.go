@@ -59,8 +59,9 @@ type gatherer struct {
 func Gather(parts ...Part) (Set, Problems) {
 	g := gatherer{seen: map[*Common]bool{}, exchanges: map[string]*Exchange{}, queues: map[string]*Queue{}}
 	g.addAll(parts)
+	seesRoute := g.seeRoutes()
 	for _, e := range g.Exchanges {
-		g.validateExchange(e)
+		g.validateExchange(e, seesRoute[e.Name])
 	}
 	for _, q := range g.Queues {
 		g.validateQueue(q)

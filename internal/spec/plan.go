@@ -40,6 +40,8 @@ type Piece struct {
 	Durable, AutoDelete, Internal, Exclusive bool
 	Existing, ServerNamed                    bool
 	Args                                     map[string]any
+	// SeesRoute marks an exchange that a ladder's own routing keys reach.
+	SeesRoute bool
 }
 
 // Link is a binding, exactly as it is declared.

@@ -50,7 +50,7 @@ func (g *gatherer) validateCommon(subject route.Dest, c *Common) failFunc {
 	return fail
 }
 
-func (g *gatherer) validateExchange(e *Exchange) {
+func (g *gatherer) validateExchange(e *Exchange, seesRoute bool) {
 	fail := g.validateCommon(route.Dest{Name: e.Name}, &e.Common)
 	if e.Name == "" && (len(e.Bindings) > 0 || e.Delay.Kind != route.None || e.Type != "") {
 		fail("an exchange needs a name; the default exchange cannot be declared, bound or delayed, but a queue can")
@@ -71,10 +71,10 @@ func (g *gatherer) validateExchange(e *Exchange) {
 	if e.Delay.Kind != route.None && e.Internal {
 		fail("an internal exchange takes no publishes, so it cannot be delayed")
 	}
-	ignoresKeys := e.Has("hash-header") || e.Has("hash-property")
-	if e.Delay.Kind == route.Ladder && routesAs != "" && !slices.Contains(BuiltInTypes, routesAs) && !ignoresKeys {
-		fail("a %s exchange may route on the ladder's own keys, and reach the wrong queues: use a fixed chain, "+
-			"or hash on a header", routesAs)
+	if routesAs != "" && seesRoute {
+		if err := CheckBehindLadder(routesAs); err != nil {
+			fail("%v", err)
+		}
 	}
 }
 
