@@ -24,7 +24,9 @@ type Mechanism struct{ mechanism }
 func Ladder(opts ...LadderOption) Mechanism {
 	m := route.FullLadder
 	for _, opt := range opts {
-		opt(&m)
+		if opt != nil {
+			opt(&m)
+		}
 	}
 	return box.Make[Mechanism](m)
 }

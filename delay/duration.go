@@ -12,7 +12,7 @@ import (
 
 var (
 	bareNumber = regexp.MustCompile(`^[-+]?[\d.]+$`)
-	term       = regexp.MustCompile(`^([\d.]+) ?(ns|us|µs|ms|s|m|h|d|w) ?`)
+	term       = regexp.MustCompile(`^([\d.]+) ?(ns|us|µs|μs|ms|s|m|h|d|w) ?`)
 	hoursIn    = map[string]time.Duration{"d": 24, "w": 7 * 24}
 )
 
@@ -26,6 +26,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	if strings.HasPrefix(rest, "-") {
 		return 0, fmt.Errorf("duration %q is negative: use 0s for none", text)
 	}
+	rest = strings.TrimPrefix(rest, "+")
 	var total time.Duration
 	for first := true; first || rest != ""; first = false {
 		match := term.FindStringSubmatch(rest)

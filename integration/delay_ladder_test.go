@@ -49,7 +49,7 @@ func TestFullLadderKeepsAnyDelayInTheSameQueues(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	shop := topology.Exchange("shop", topology.Topic).Delayed(delay.Ladder())
-	r.Declare(topology.Queue("q").Bind(shop, "user.remind"))
+	r.Declare(topology.Queue("q").Bind(shop, "user.remind", "a.#"))
 	const queues = 84 + 4 // with q, its exchange's two exits and the parked queue
 	deliveries := delayWatch(r, "q")
 
@@ -69,6 +69,16 @@ func TestFullLadderKeepsAnyDelayInTheSameQueues(t *testing.T) {
 		if d := await.Receive(t, deliveries); string(d.Body) != waits || d.RoutingKey != "user.remind" {
 			t.Errorf("after %s came %q with the key %q", waits, d.Body, d.RoutingKey)
 		}
+	}
+
+	// The broker copies the route into the headers at every hop, and they must still fit one frame.
+	wordy, longest := strings.Repeat("a.", 63)+"a", publisher.After(1111*route.Day+7*time.Hour+11*time.Minute+1110*time.Millisecond)
+	bulky := publisher.New[int](r.Conn, shop, longest, publisher.Header("bulk", strings.Repeat("x", 64_000)))
+	wantDelayRefused(t, bulky.Publish(t.Context(), wordy+".a", 0), "64 words")
+	r.Must(bulky.Publish(t.Context(), wordy, 0))
+	delayWalk(r, "warren.v1.wait.", "1000d", "100d", "10d", "1d", "6h", "1h", "10m", "1m")
+	if d := await.Receive(t, deliveries); d.RoutingKey != wordy {
+		t.Errorf("the key is %q", d.RoutingKey)
 	}
 
 	reminders := publisher.New[int](r.Conn, shop)
@@ -161,17 +171,4 @@ func TestFixedChainKeepsThirtyDaysAndRefusesWhatIsNotListed(t *testing.T) {
 	r.Must(to.Publish(t.Context(), "", "x", publisher.After(0)))
 	r.Must(to.Publish(t.Context(), "", "x", publisher.At(time.Now().Add(-time.Hour))))
 	r.AwaitReady("q", 3)
-}
-
-// The broker copies the route into the message at every hop, and the route grows with the key's words.
-func TestDelayWithTheWordiestKeyArrives(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t)
-	x := topology.Exchange("shop", topology.Topic).Delayed(delayByLadder(1100 * time.Millisecond))
-	r.Declare(topology.Queue("q").Bind(x, "#"))
-	key := strings.Repeat(".", 255)
-	r.Must(publisher.New[string](r.Conn, x).Publish(t.Context(), key, "x", publisher.After(1100*time.Millisecond)))
-	if d := await.Receive(t, delayWatch(r, "q")); d.RoutingKey != key {
-		t.Errorf("the key is %q", d.RoutingKey)
-	}
 }

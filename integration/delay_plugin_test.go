@@ -19,15 +19,15 @@ import (
 )
 
 // delayPluginExchange declares an exchange and its queue as a service without warren does.
-func delayPluginExchange(r *rig.Rig, name, routesAs string) {
-	r.Must(r.Channel().ExchangeDeclare(name, route.PluginType, true, false, false, false, amqp.Table{"x-delayed-type": routesAs}))
+func delayPluginExchange(r *rig.Rig, name string) {
+	r.Must(r.Channel().ExchangeDeclare(name, route.PluginType, true, false, false, false, amqp.Table{"x-delayed-type": "direct"}))
 	r.Declare(topology.Queue("q").Bind(topology.ExistingExchange(name), "k"))
 }
 
 func TestDelayPluginDeliversOnceAndRefusesWhatItCannotKeep(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, warrentest.NeedsDelayPlugin())
-	delayPluginExchange(r, "theirs", "direct")
+	delayPluginExchange(r, "theirs")
 	ours := topology.Exchange("ours", topology.Topic).Delayed(delay.Plugin())
 	typed := topology.Exchange("typed", route.PluginType).Arg("x-delayed-type", "direct")
 	r.Declare(topology.Queue("q").Bind(ours, "k").Bind(typed, "k"))
@@ -47,15 +47,16 @@ func TestDelayPluginDeliversOnceAndRefusesWhatItCannotKeep(t *testing.T) {
 	}
 }
 
-func TestDelayPluginTopicProbe(t *testing.T) {
+func TestDelayPluginTopicExchangeDeliversOrIsRefused(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, warrentest.NeedsDelayPlugin())
-	delayPluginExchange(r, "theirs", "topic")
-	to := publisher.New[string](r.Conn, topology.ExistingExchange("theirs"))
-	t.Log(to.Publish(t.Context(), "k", "now"), r.Ready("q"))
-	t.Log(to.Publish(t.Context(), "k", "now", publisher.After(delayTick)))
-	time.Sleep(time.Second)
-	t.Log(r.Ready("q"))
+	x := topology.Exchange("typed", route.PluginType).Arg("x-delayed-type", "topic")
+	if err := topology.Declare(t.Context(), r.Conn, topology.Queue("q").Bind(x, "*")); err != nil {
+		wantDelayError(t, err, `"typed"`, "4.2", "delay.Plugin()")
+		return
+	}
+	r.Must(publisher.New[string](r.Conn, x).Publish(t.Context(), "k", "x", publisher.After(delayTick)))
+	r.AwaitReady("q", 1)
 }
 
 // A broker that has the plugin is asked for a type that none has, which fails in the same way.
@@ -105,7 +106,7 @@ func TestLeavingTheDelayPluginWithAnExchangeOfWarrens(t *testing.T) {
 func TestLeavingTheDelayPluginWithAnExchangeOfItsType(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, warrentest.NeedsDelayPlugin())
-	delayPluginExchange(r, "jobs", "direct")
+	delayPluginExchange(r, "jobs")
 	old := r.Channel()
 	r.Must(old.Publish("jobs", "k", false, false, amqp.Publishing{Headers: amqp.Table{"x-delay": int64(1000)}}))
 

@@ -4,6 +4,7 @@ package declare
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -88,6 +89,9 @@ func (r run) check(ctx context.Context, plan *spec.Plan) ([]spec.Piece, error) {
 			return err
 		case !exists && p.Existing:
 			return Absent(p.Dest)
+		case !exists && p.Type == route.PluginType && p.Args[spec.ArgDelayedType] == "topic" && r.session.Version >= 402:
+			return fmt.Errorf("%s: from RabbitMQ 4.2 the plugin's own topic routing can drop every message: declare an ordinary "+
+				"topic exchange, delayed with delay.Ladder() or delay.Plugin() (`delay: ladder` or `delay: plugin` in a file)", p.Dest)
 		case p.Existing && p.SeesRoute && !spec.BuiltIn(p.Name):
 			return checkLiveType(line, p)
 		case !exists || p.Existing:
