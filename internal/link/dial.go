@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -40,7 +41,7 @@ func (e setupError) Unwrap() error { return e.error }
 func (d *Dialer) dial(ctx context.Context, e Endpoint, role string) (_ *Session, err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("connect to %s: %w", e, explain(e, err))
+			err = fmt.Errorf("connect to %s: %w", e, d.explain(e, err))
 		}
 	}()
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(e.uri.ConnectionTimeout)*time.Millisecond, dialTimeout))
@@ -69,14 +70,20 @@ func (d *Dialer) dial(ctx context.Context, e Endpoint, role string) (_ *Session,
 		if interrupted {
 			return nil, fmt.Errorf("no AMQP greeting: %w", ctx.Err())
 		}
-		return nil, cmp.Or(sock.alert(), fault.FromAMQP(err))
+		return nil, sock.cause(err)
 	}
 	sock.expectEvery(conn.Config.Heartbeat * 3 / 2)
-	return newSession(conn, sock, e), nil
+	s := newSession(conn, sock, e)
+	s.another = func(ctx context.Context) (*Session, error) { return d.dial(ctx, e, "probe") }
+	return s, nil
+}
+
+func (d *Dialer) external(e Endpoint) bool {
+	return d.External || slices.ContainsFunc(e.uri.AuthMechanism, func(m string) bool { return strings.EqualFold(m, "external") })
 }
 
 func (d *Dialer) login(ctx context.Context, e Endpoint) (amqp.Authentication, error) {
-	if d.External || slices.ContainsFunc(e.uri.AuthMechanism, func(m string) bool { return strings.EqualFold(m, "external") }) {
+	if d.external(e) {
 		return &amqp.ExternalAuth{}, nil
 	}
 	if d.Credentials == nil {
@@ -130,16 +137,21 @@ func (d *Dialer) connect(ctx context.Context, e Endpoint) (*socket, error) {
 }
 
 // explain adds the way out, and marks what is no use to retry.
-func explain(e Endpoint, err error) error {
+func (d *Dialer) explain(e Endpoint, err error) error {
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {
+	case d.external(e) && (fault.Code(err) == amqp.AccessRefused || errors.Is(err, amqp.ErrSASL)):
+		return setupError{fmt.Errorf("login refused; check that a client certificate is given, that it names a user, "+
+			"and that the broker's auth_mechanisms include EXTERNAL: %w", err)}
 	case fault.Code(err) == amqp.AccessRefused:
 		return setupError{fmt.Errorf("login refused; check the user name and password: %w", err)}
 	case fault.Code(err) == amqp.NotAllowed:
 		return setupError{fmt.Errorf("cannot open vhost %q; check that it exists and that the user has permissions on it: %w", e.Vhost(), err)}
 	case errors.Is(err, amqp.ErrSASL):
 		return setupError{errors.New("the broker does not offer this way to log in: check its auth_mechanisms")}
+	case errors.As(err, new(x509.HostnameError)):
+		return setupError{fmt.Errorf("%w; use a name that it is valid for, as the URL's host or its server_name_indication", err)}
 	case badCertificate:
 		return setupError{fmt.Errorf("%w; give the broker's CA in Config.TLS or as cacertfile in the URL", err)}
 	case notTLS:
@@ -147,7 +159,7 @@ func explain(e Endpoint, err error) error {
 	case isAlert(err):
 		return setupError{fmt.Errorf("the broker refused the TLS handshake; check the client certificate: %w", err)}
 	case errors.Is(err, amqp.ErrCredentials), errors.Is(err, amqp.ErrVhost):
-		return errors.New("the connection dropped during login") // the client's guess at a cause is often wrong
+		return errHungUp // the client's guess at a cause is often wrong
 	}
 	return err
 }

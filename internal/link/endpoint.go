@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/url"
 	"os"
@@ -44,7 +45,7 @@ func ParseURLs(urls string) ([]Endpoint, error) {
 		e, ok := parseURL(text)
 		if !ok {
 			return nil, fmt.Errorf("broker URL %d is malformed: write amqp://user:password@host:5672/vhost (amqps:// for TLS), "+
-				"one whole URL for each host, with characters such as / ? # %% in the password percent-encoded", len(endpoints)+1)
+				"one whole URL for each host, with characters such as / ? # @ %% in the password or vhost percent-encoded", len(endpoints)+1)
 		}
 		if len(endpoints) > 0 && e.Vhost() != endpoints[0].Vhost() {
 			return nil, fmt.Errorf("the broker URLs name the vhosts %q and %q: give all the same one", endpoints[0].Vhost(), e.Vhost())
@@ -60,8 +61,12 @@ func parseURL(text string) (Endpoint, bool) {
 		return Endpoint{}, false
 	}
 	u, err := url.Parse(text)
-	// Without a login, an @ further on means that part of a password was taken for the host.
-	if err != nil || u.Opaque != "" || strings.Contains(u.Host, ",") || u.User == nil && strings.Contains(text, "@") {
+	if err != nil || u.Opaque != "" || strings.Contains(u.Host, ",") || uri.Port < 1 || uri.Port > math.MaxUint16 {
+		return Endpoint{}, false
+	}
+	// An @ after the host means that part of a password was taken for the host, which errors show.
+	_, rest, _ := strings.Cut(text, "://")
+	if end := strings.IndexAny(rest, "/?#"); end >= 0 && strings.Contains(rest[end:], "@") {
 		return Endpoint{}, false
 	}
 	seconds, _ := strconv.Atoi(u.Query().Get("heartbeat"))

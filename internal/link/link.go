@@ -2,13 +2,14 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/internal/fault"
 )
@@ -174,10 +175,7 @@ func (l *Link) watch(ctx context.Context, s *Session) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case err := <-s.closes:
-			if err == nil {
-				return errors.New("connection lost")
-			}
-			return fmt.Errorf("connection lost: %w", fault.FromAMQP(err))
+			return fmt.Errorf("connection lost: %w", s.sock.cause(cmp.Or(err, amqp.ErrClosed)))
 		case alarm, open := <-alarms:
 			switch {
 			case !open:
@@ -193,75 +191,4 @@ func (l *Link) watch(ctx context.Context, s *Session) error {
 			}
 		}
 	}
-}
-
-func (l *Link) connect(ctx context.Context, first bool) (*Session, error) {
-	var last error
-	s, err := backoff.RetryWithData(func() (*Session, error) {
-		s, err := l.race(ctx)
-		if _, final := errors.AsType[setupError](err); final && first {
-			return nil, backoff.Permanent(err)
-		}
-		if err != nil && ctx.Err() == nil {
-			if last == nil || last.Error() != err.Error() {
-				l.Notify(DialFailed, l.Dialer.Endpoints[l.next%len(l.Dialer.Endpoints)], err)
-			}
-			last = err
-			l.set(nil, err)
-		}
-		return s, err
-	}, backoff.WithContext(Backoff(), ctx))
-	if err != nil && ctx.Err() != nil && last != nil {
-		return nil, fmt.Errorf("%w while waiting for the broker: %w", context.Cause(ctx), last)
-	}
-	return s, err
-}
-
-// headStart is how long an endpoint has to itself before the next one is tried beside it.
-const headStart = 500 * time.Millisecond
-
-// race tries each endpoint once, and keeps the first that answers. A frozen node accepts a
-// connection and then says nothing, so the others do not wait for its timeout.
-func (l *Link) race(ctx context.Context) (*Session, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	type result struct {
-		index int
-		s     *Session
-		err   error
-	}
-	endpoints, results := l.Dialer.Endpoints, make(chan result)
-	var winner *Session
-	var errs []error
-	for from, started, running := l.next, 0, 0; ; {
-		var turn <-chan time.Time
-		if ctx.Err() == nil && started < len(endpoints) {
-			index := (from + started) % len(endpoints)
-			go func() {
-				s, err := l.Dialer.dial(ctx, endpoints[index], l.Role)
-				results <- result{index, s, err}
-			}()
-			started, running, turn = started+1, running+1, time.After(headStart)
-		}
-		if running == 0 {
-			break
-		}
-		select {
-		case <-turn:
-		case r := <-results:
-			switch running--; {
-			case r.err != nil:
-				errs = append(errs, r.err)
-			case winner != nil:
-				r.s.Close()
-			default:
-				winner, l.next = r.s, r.index
-				cancel()
-			}
-		}
-	}
-	if winner != nil {
-		return winner, nil
-	}
-	return nil, errors.Join(append(errs, ctx.Err())...)
 }

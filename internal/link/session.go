@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -27,6 +28,7 @@ type Session struct {
 	closes  chan *amqp.Error
 	alarms  chan amqp.Blocking
 	blocked atomic.Pointer[string]
+	another func(context.Context) (*Session, error) // dials the same node
 
 	mu    sync.Mutex
 	ended bool
@@ -161,17 +163,18 @@ func (l *Line) Call(request func(*amqp.Channel) error) (err error) {
 // Exists asks whether a queue or an exchange exists. Some brokers will not tell an account without
 // the configure permission; that is an error with code 403.
 func (l *Line) Exists(queue bool, name string) (bool, error) {
-	err := l.Call(func(ch *amqp.Channel) error {
+	const notFoundText = 40
+	err := l.About(name, notFoundText, func(ch *amqp.Channel) error {
 		if !queue {
 			return ch.ExchangeDeclarePassive(name, "direct", false, false, false, false, nil)
 		}
 		_, err := ch.QueueDeclarePassive(name, false, false, false, false, nil)
 		return err
 	})
-	switch fault.Code(err) {
-	case amqp.NotFound:
+	switch code := fault.Code(err); {
+	case code == amqp.NotFound || errors.Is(err, ErrUntold):
 		return false, nil
-	case amqp.ResourceLocked:
+	case code == amqp.ResourceLocked:
 		return true, nil
 	}
 	return err == nil, err

@@ -2,11 +2,16 @@ package link
 
 import (
 	"bufio"
+	"errors"
+	"fmt"
 	"net"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/warren/warren/internal/fault"
 )
 
 const (
@@ -21,7 +26,8 @@ type socket struct {
 	conn    net.Conn // the TLS layer, if there is one
 	raw     net.Conn
 	in      *bufio.Reader
-	silence atomic.Int64 // how long the peer may stay silent, in nanoseconds
+	first   atomic.Pointer[byte] // that the peer sent
+	silence atomic.Int64         // how long the peer may stay silent, in nanoseconds
 
 	mu      sync.Mutex
 	out     []byte
@@ -37,7 +43,13 @@ func newSocket(conn, raw net.Conn) *socket {
 	return s
 }
 
-func (s *socket) Read(p []byte) (int, error) { return s.in.Read(p) }
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.in.Read(p)
+	if n > 0 && s.first.Load() == nil {
+		s.first.Store(new(p[0]))
+	}
+	return n, err
+}
 
 type timedReader struct{ *socket }
 
@@ -52,16 +64,31 @@ func (r timedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// alert returns the TLS alert that ended the connection, if one did. Under TLS 1.3 a refused
-// client certificate shows only at the first read.
-func (s *socket) alert() error {
+// cause says why the connection ended: in the broker's words if the client has any, and otherwise
+// by what the socket saw. Under TLS 1.3 a refused client certificate shows only here.
+func (s *socket) cause(reported error) error {
+	if err := fault.FromAMQP(reported); fault.Code(err) != 0 {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if isAlert(s.err) {
+	const tlsAlert = 0x15
+	switch first := s.first.Load(); {
+	case isAlert(s.err):
 		return s.err
+	case first == nil: // so does a load balancer with no broker behind it
+		return errors.New("it hung up without an AMQP greeting: the broker is not up, or this is not its AMQP port")
+	case *first == tlsAlert:
+		return setupError{errors.New("that port speaks TLS: use amqps://")}
+	case errors.Is(s.err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("the broker was silent for %s", time.Duration(s.silence.Load()))
+	case errors.Is(s.err, net.ErrClosed):
+		return reported // the client hung up, over what it read
 	}
-	return nil
+	return errHungUp // whether as a close or as a reset is chance
 }
+
+var errHungUp = errors.New("the other side hung up")
 
 // expectEvery ends the connection if the peer is silent for d. It also covers a read under way.
 func (s *socket) expectEvery(d time.Duration) {
