@@ -192,6 +192,8 @@ func (s *Sender) outcome(r *Result) error {
 	switch {
 	case r.ended:
 		return nil
+	case !r.confirm.Acked() && r.repeated:
+		return fmt.Errorf("%w: it was sent again after an interruption, and a full or unavailable queue refused that copy", fault.ErrUnknown)
 	case !r.confirm.Acked():
 		return fmt.Errorf("%w: a queue on its route is full or unavailable; other queues may have taken it", fault.ErrRefused)
 	case !r.returned:

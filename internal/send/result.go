@@ -23,6 +23,7 @@ type Result struct {
 	frame    wire.Frame
 	confirm  *amqp.DeferredConfirmation
 	written  bool // at some time, so the broker may have it
+	repeated bool // more than once, so a refusal speaks only for the last copy
 	returned bool
 	suspect  bool // it was in flight when a message closed the channel
 	ended    bool

@@ -95,7 +95,7 @@ func (s *Sender) Attached(ctx context.Context, t wire.Target, d time.Duration) e
 
 func (s *Sender) admit(r *Result) (err error) {
 	e := r.env
-	if e.ID == "" {
+	if e.ID == "" && !e.Anonymous {
 		e.ID = wire.NewID()
 	}
 	if err := e.Check(int(s.frame.Load())); err != nil {
@@ -141,7 +141,7 @@ func (s *Sender) write(r *Result) bool {
 	if len(s.flight) == 0 {
 		c.progress = now
 	}
-	r.confirm, r.written, r.returned = confirm, true, false
+	r.confirm, r.repeated, r.written, r.returned = confirm, r.written, true, false
 	s.flight = append(s.flight, r)
 	return true
 }
