@@ -62,8 +62,13 @@ var (
 	values  = regexp.MustCompile(`: received (?:the value )?(none|'.*?')(?: of type '\w+')? but current is (?:the value )?(none|'.*?')(?: of type '\w+')?$`)
 )
 
+const untoldField = "a setting"
+
 // asConflict reads the broker's text, which is all that AMQP says of what a piece is like.
 func asConflict(piece spec.Piece, err error) *Conflict {
+	if errors.Is(err, link.ErrUntold) {
+		return &Conflict{Queue: piece.Queue, Name: piece.Name, Field: untoldField, broker: err}
+	}
 	broker, ok := errors.AsType[*fault.BrokerError](err)
 	if !ok || broker.Code != amqp.PreconditionFailed {
 		return nil
@@ -90,6 +95,9 @@ func shown(value string) string {
 // difference does not matter. A nil value means leaving the argument out.
 func harmless(piece spec.Piece, c *Conflict) (arg string, value any, ok bool) {
 	own := route.Alternate(piece.Name)
+	if c.Field == untoldField && !piece.Queue {
+		c = &Conflict{Field: spec.ArgAlternate} // the one difference that is worth a try
+	}
 	switch wanted, has := piece.Args[c.Field]; {
 	case c.Field == spec.ArgAlternate && wanted == own && (c.Live == "none" || c.Live == ""):
 		return c.Field, nil, true
@@ -106,7 +114,7 @@ func harmless(piece spec.Piece, c *Conflict) (arg string, value any, ok bool) {
 // checkLiveType refuses someone else's exchange whose type cannot stand behind a ladder. Only a
 // failed declaration names the type, and an alternate that is a number makes sure that it fails.
 func checkLiveType(line *link.Line, piece spec.Piece) error {
-	err := line.Call(func(ch *amqp.Channel) error {
+	err := line.About(piece.Name, conflictText, func(ch *amqp.Channel) error {
 		return ch.ExchangeDeclare(piece.Name, "direct", true, false, false, false, amqp.Table{spec.ArgAlternate: int32(0)})
 	})
 	if fault.Code(err) == 0 {
