@@ -69,8 +69,12 @@ func (a *app) forVhost(f *file.File, vhost string) (*file.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.noteSkipped(f)
+	return f, nil
+}
+
+func (a *app) noteSkipped(f *file.File) {
 	for _, skipped := range f.Skipped {
 		a.notef("skipped: %s", skipped)
 	}
-	return f, nil
 }

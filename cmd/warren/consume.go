@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -136,12 +137,14 @@ func (a *app) consume(ctx context.Context, f *consumeFlags, name string) error {
 		defer release()
 		handle = (&executor{app: a, command: f.exec, killed: killed}).run
 	}
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var cutShort atomic.Pointer[error]
 	c := consumer.New(conn, queue, func(ctx context.Context, m consumer.Message[[]byte]) error {
 		err := handle(ctx, m)
 		if errors.Is(err, errOutput) || errors.Is(err, errKilled) {
-			stop(err)
+			cutShort.CompareAndSwap(nil, new(err))
+			stop()
 			_ = m.Requeue() // fails only if the broker already has it back
 			return nil
 		}
@@ -151,8 +154,8 @@ func (a *app) consume(ctx context.Context, f *consumeFlags, name string) error {
 		return err
 	}
 	a.notef("%s", tally(c.Stats()))
-	if err := context.Cause(ctx); errors.Is(err, errOutput) {
-		return err
+	if err := cutShort.Load(); err != nil {
+		return *err
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ const (
 	outputGrace = time.Second
 )
 
-var errKilled = errors.New("killed by a second signal")
+var errKilled = errors.New("a second signal killed the running commands, whose messages stay in the queue")
 
 // executor runs the command of --exec. Nothing of a message gets into the command line.
 type executor struct {

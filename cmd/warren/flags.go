@@ -1,6 +1,8 @@
 package main
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -39,6 +41,34 @@ func durationFlag(flags *pflag.FlagSet, into *time.Duration, name string, preset
 // timeFlag adds a flag that takes an RFC 3339 time.
 func timeFlag(flags *pflag.FlagSet, into *time.Time, name, usage string) {
 	flags.Var(&parsedFlag[time.Time]{into: into, parse: parseTime, kind: "time"}, name, usage)
+}
+
+// checkedFlag adds a flag that keeps its text, once parse has accepted it.
+func checkedFlag[T any](flags *pflag.FlagSet, into *string, parse func(string) (T, error), name, usage string) {
+	flags.Func(name, usage, func(text string) error {
+		*into = text
+		_, err := parse(text)
+		return err
+	})
+}
+
+// headerFlag adds --header, which may be repeated.
+func headerFlag(flags *pflag.FlagSet, into map[string]any) {
+	flags.Func("header", "a text header as `name=value`, or any other as name:=JSON; may be repeated", func(header string) (err error) {
+		name, text, ok := strings.Cut(header, "=")
+		name, typed := strings.CutSuffix(name, ":")
+		if !ok || name == "" || typed && !json.Valid([]byte(text)) {
+			return errors.New("write name=value for text, or name:=JSON as in pages:=3")
+		}
+		var value any = text
+		if typed {
+			decoder := json.NewDecoder(strings.NewReader(text))
+			decoder.UseNumber()
+			_ = decoder.Decode(&value) // it is valid
+		}
+		into[name], err = typedNumbers(value)
+		return err
+	})
 }
 
 func parseTime(text string) (time.Time, error) {

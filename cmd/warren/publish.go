@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/warren/warren/delay"
 )
@@ -18,13 +16,12 @@ import (
 // publishFlags holds the flags of publish. Those that describe a message are in defaults.
 type publishFlags struct {
 	defaults               messageLine
-	headers                []string
 	jsonl, dryRun, mayDrop bool
 	timeout                time.Duration
 }
 
 func (a *app) publishCommand() *cobra.Command {
-	var f publishFlags
+	f := publishFlags{defaults: messageLine{Headers: map[string]any{}}}
 	cmd := &cobra.Command{
 		Use:   "publish [BODY]",
 		Short: "Publish messages, now or for later",
@@ -65,7 +62,7 @@ its number while the others go on, and the exit status is then 1.`,
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the messages as they are understood, and contact no broker")
 	flags.BoolVar(&f.mayDrop, "may-drop", false, "succeed also when no queue is bound for an immediate message")
 	durationFlag(flags, &f.timeout, "timeout", time.Minute, "give up when the broker confirms nothing for this long; 0s for no limit")
-	flags.StringArrayVar(&f.headers, "header", nil, "a text header, as `name=value`; may be repeated")
+	headerFlag(flags, m.Headers)
 	optional(&m.ContentType, "content-type", "the media `type` (default: JSON, text or bytes, as the body is)")
 	flags.StringVar(&m.ContentEncoding, "content-encoding", "", "the content encoding, such as gzip")
 	flags.StringVar(&m.ID, "id", "", "the message id (default: a unique one)")
@@ -81,16 +78,7 @@ its number while the others go on, and the exit status is then 1.`,
 	return cmd
 }
 
-// checkedFlag adds a flag that keeps its text, once parse has accepted it.
-func checkedFlag[T any](flags *pflag.FlagSet, into *string, parse func(string) (T, error), name, usage string) {
-	flags.Func(name, usage, func(text string) error {
-		*into = text
-		_, err := parse(text)
-		return err
-	})
-}
-
-// check finds what is wrong with the command line, and completes the defaults.
+// check finds what is wrong with the command line.
 func (f *publishFlags) check(args []string) error {
 	m := &f.defaults
 	switch {
@@ -102,14 +90,6 @@ func (f *publishFlags) check(args []string) error {
 		return errors.New("--queue takes the place of --exchange and --key: give one or the other")
 	case !f.jsonl && m.Queue == "" && m.Exchange == nil:
 		return errors.New("no destination: give --exchange or --queue")
-	}
-	m.Headers = map[string]any{}
-	for _, header := range f.headers {
-		name, value, ok := strings.Cut(header, "=")
-		if !ok || name == "" {
-			return fmt.Errorf("--header %q is not of the form name=value", header)
-		}
-		m.Headers[name] = value
 	}
 	_, err := m.options()
 	return err

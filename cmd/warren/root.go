@@ -22,11 +22,16 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(
 		a.publishCommand(),
 		a.consumeCommand(),
+		a.lintCommand(),
+		a.graphCommand(),
+		a.routeCommand(),
 		a.planCommand(),
 		a.applyCommand(),
 		a.exportCommand(),
 		a.statusCommand(),
 		a.doctorCommand(),
+		a.deadCommand(),
+		a.spoolCommand(),
 		a.versionCommand(),
 	)
 
