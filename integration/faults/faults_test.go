@@ -1,0 +1,129 @@
+//go:build faults
+
+package faults_test
+
+import (
+	"cmp"
+	"context"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warren/warren/internal/testenv/proxy"
+	"github.com/warren/warren/internal/testenv/rabbit"
+)
+
+// fault breaks something, and returns once it is mended.
+type fault struct {
+	name string
+	// total means that no broker takes messages meanwhile, as does hitsNode where there is only one.
+	total, hitsNode bool
+	inflict         func(*run)
+}
+
+var (
+	killNode = fault{name: "kill a node", hitsNode: true, inflict: func(r *run) {
+		n := r.anyNode()
+		must(r.t, n.Kill())
+		start(r.t, n)
+	}}
+	killAll = fault{name: "kill every node", total: true, inflict: func(r *run) {
+		for _, n := range r.nodes {
+			must(r.t, n.Kill())
+		}
+		start(r.t, r.nodes...)
+	}}
+	freezeNode = fault{name: "freeze a node", hitsNode: true, inflict: func(r *run) {
+		n := r.anyNode()
+		must(r.t, n.Freeze())
+		r.hold(r.heartbeat()/2, 2*r.heartbeat())
+		must(r.t, n.Thaw())
+	}}
+	rollingRestart = fault{name: "restart the nodes in turn", hitsNode: true, inflict: func(r *run) {
+		for _, n := range r.nodes {
+			restart(r.t, n)
+		}
+	}}
+	cutLinks = linkFault("cut the links", func(r *run) {
+		r.eachLink((*proxy.Proxy).Cut)
+		r.hold(time.Second/2, 3*time.Second)
+	})
+	stallLinks = linkFault("stall the links", func(r *run) {
+		r.eachLink((*proxy.Proxy).Stall)
+		r.hold(time.Second, 3*time.Second)
+	})
+	loseReplies = linkFault("hold replies, then cut", func(r *run) {
+		r.eachLink((*proxy.Proxy).StallReplies)
+		r.hold(time.Second/2, time.Second)
+		r.eachLink((*proxy.Proxy).Cut)
+	})
+	blackholeLinks = linkFault("blackhole the links", func(r *run) {
+		r.eachLink((*proxy.Proxy).Blackhole)
+		time.Sleep(2 * r.heartbeat())
+	})
+	memoryAlarm = alarmFault("memory alarm", "set_vm_memory_high_watermark", "0.0001", "0.6")
+	diskAlarm   = alarmFault("disk alarm", "set_disk_free_limit", "1000000GB", "50MB")
+	killClient  = fault{name: "kill a client", inflict: func(r *run) {
+		r.victim.kill()
+		r.victim = r.spawn(false)
+	}}
+
+	everyFault = []fault{
+		killNode, cutLinks, killClient, freezeNode, loseReplies, memoryAlarm, killAll, stallLinks, diskAlarm, blackholeLinks, rollingRestart,
+	}
+)
+
+func linkFault(name string, damage func(*run)) fault {
+	return fault{name: name, total: true, inflict: func(r *run) {
+		damage(r)
+		r.eachLink((*proxy.Proxy).Restore)
+	}}
+}
+
+func alarmFault(name, command, raise, lower string) fault {
+	return fault{name: name, total: true, inflict: func(r *run) {
+		n := r.anyNode()
+		ctl(r.t, n, command, raise)
+		r.hold(time.Second, 2*time.Second)
+		ctl(r.t, n, command, lower)
+	}}
+}
+
+func (r *run) anyNode() *rabbit.Node    { return r.nodes[r.random.IntN(len(r.nodes))] }
+func (r *run) heartbeat() time.Duration { return cmp.Or(r.Heartbeat, 10*time.Second) }
+
+func (r *run) hold(least, most time.Duration) {
+	time.Sleep(least + time.Duration(r.random.Int64N(int64(most-least))))
+}
+
+func (r *run) eachLink(change func(*proxy.Proxy)) {
+	for _, link := range r.links {
+		change(link)
+	}
+}
+
+// start starts the nodes together, since one that is alone may wait for its peers.
+func start(t testing.TB, nodes ...*rabbit.Node) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	var all errgroup.Group
+	for _, n := range nodes {
+		all.Go(func() error { return n.Start(ctx) })
+	}
+	must(t, all.Wait())
+}
+
+func restart(t testing.TB, n *rabbit.Node) {
+	t.Helper()
+	must(t, n.Stop(t.Context()))
+	start(t, n)
+}
+
+func ctl(t testing.TB, n *rabbit.Node, args ...string) string {
+	t.Helper()
+	out, err := n.Ctl(t.Context(), args...)
+	must(t, err)
+	return out
+}

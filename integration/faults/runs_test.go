@@ -1,0 +1,55 @@
+//go:build faults
+
+package faults_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/warren/warren/internal/testenv/rabbit"
+)
+
+func TestOneNodeLosesNothingUnderEveryFault(t *testing.T) {
+	node := rabbit.NewNode(t, brokerConfig(t))
+	r := startRun(t, []*rabbit.Node{node}, plan{clientSpec: clientSpec{Heartbeat: 2 * time.Second}, rate: 400, longest: 5 * time.Second})
+	outlastCreation()
+	r.suffer(killNode, cutLinks, killClient, freezeNode, loseReplies, memoryAlarm, stallLinks, diskAlarm, blackholeLinks, rollingRestart)
+	must(t, r.finish().broken())
+}
+
+func TestClusterLosesNothingWhenNodesFail(t *testing.T) {
+	faults := []fault{killNode, freezeNode}
+	if !testing.Short() {
+		faults = everyFault
+	}
+	cluster := rabbit.NewCluster(t, brokerConfig(t))
+	r := startRun(t, cluster.Nodes, plan{clientSpec: clientSpec{Heartbeat: 3 * time.Second}, rate: 400, longest: 5 * time.Second})
+	outlastCreation()
+	r.suffer(faults...)
+	must(t, r.finish().broken())
+}
+
+func checkerFindsLoss(t *testing.T, node *rabbit.Node, flawed clientSpec, f fault) {
+	flawed.URL = newVhost(t, node)
+	r := startRun(t, []*rabbit.Node{node}, plan{clientSpec: flawed, rate: 200, messages: 1000, patience: 3 * time.Second})
+	r.suffer(f)
+	v := r.finish()
+	if v.lost == 0 || v.broken() == nil {
+		t.Error("the checker found no loss")
+	}
+	if v.lost == v.confirmed[immediate] {
+		t.Error("the checker found nothing but loss")
+	}
+}
+
+func checkerCatchesPublisherWithoutConfirms(t *testing.T, node *rabbit.Node) {
+	checkerFindsLoss(t, node, clientSpec{NoConfirms: true}, linkFault("stall, then cut", func(r *run) {
+		r.links[0].Stall()
+		time.Sleep(time.Second)
+		r.links[0].Cut()
+	}))
+}
+
+func checkerCatchesConsumerThatAcksFirst(t *testing.T, node *rabbit.Node) {
+	checkerFindsLoss(t, node, clientSpec{AcksFirst: true}, killClient)
+}

@@ -1,0 +1,117 @@
+//go:build faults
+
+package faults_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
+
+	"github.com/warren/warren/consumer"
+	"github.com/warren/warren/delay"
+	"github.com/warren/warren/internal/testenv/await"
+	"github.com/warren/warren/internal/testenv/rabbit"
+	"github.com/warren/warren/internal/testenv/rig"
+	"github.com/warren/warren/publisher"
+	"github.com/warren/warren/topology"
+)
+
+const (
+	stalledMessages = 2000
+	stalledSpread   = 19 * time.Second
+)
+
+var stallQueue = topology.WorkQueue("stalled").Bind(stallExchange, "k").Delayed(stallLadder)
+var stallExchange = topology.Exchange("stalled", topology.Direct).Delayed(stallLadder)
+var stallLadder = delay.Ladder(delay.Max(stalledSpread))
+
+// remedies are what a client might do about a stall. Each is tried in a vhost of its own, over the same fault.
+var remedies = map[string]func(*rig.Rig){
+	"nothing":       func(*rig.Rig) {},
+	"declare again": func(r *rig.Rig) { r.Declare(stallQueue) },
+	"more traffic": func(r *rig.Rig) {
+		for wait := time.Second; wait <= stalledSpread; wait += time.Second {
+			_ = publisher.New[int](r.Conn, stallExchange).Publish(r.T.Context(), "k", -1, publisher.After(wait)) // may meet a queue without a leader
+		}
+	},
+	"change a policy": func(r *rig.Rig) {
+		answered(r.T)(r.Management().PutPolicy(r.Vhost, "nudge", rabbithole.Policy{
+			Pattern: `warren\.v1\.`, ApplyTo: "queues", Definition: rabbithole.PolicyDefinition{"dead-letter-strategy": "at-least-once"},
+		}))
+		answered(r.T)(r.Management().DeletePolicy(r.Vhost, "nudge"))
+	},
+}
+
+// TestStallsOnStockBrokersEndByThemselves lets delays fall due during a fault, with no traffic after
+// it. It logs how long each remedy leaves the last message waiting.
+func TestStallsOnStockBrokersEndByThemselves(t *testing.T) {
+	long(t)
+	t.Run("restart the only node", func(t *testing.T) {
+		stall(t, []*rabbit.Node{rabbit.NewNode(t, rabbit.Config{})}, rollingRestart)
+	})
+	t.Run("kill every node", func(t *testing.T) { stall(t, rabbit.NewCluster(t, rabbit.Config{}).Nodes, killAll) })
+	t.Run("freeze the leaders' node", func(t *testing.T) {
+		stall(t, rabbit.NewCluster(t, rabbit.Config{}).Nodes, fault{inflict: func(r *run) {
+			must(t, r.nodes[0].Freeze())
+			time.Sleep(75 * time.Second) // long enough for its peers to count it as down
+			must(t, r.nodes[0].Thaw())
+		}})
+	})
+}
+
+type trial struct {
+	*rig.Rig
+	mu      sync.Mutex
+	arrived map[int]bool
+	last    time.Time
+}
+
+func (tr *trial) handle(_ context.Context, m consumer.Message[int]) error {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	if m.Body >= 0 && !tr.arrived[m.Body] {
+		tr.arrived[m.Body], tr.last = true, time.Now()
+	}
+	return nil
+}
+
+func (tr *trial) missing() int {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return stalledMessages - len(tr.arrived)
+}
+
+func stall(t *testing.T, nodes []*rabbit.Node, f fault) {
+	trials := map[string]*trial{}
+	for name := range remedies {
+		tr := &trial{Rig: newRig(t, nodes[0]), arrived: map[int]bool{}}
+		tr.Declare(stallQueue)
+		tr.Start(consumer.New(tr.Conn, stallQueue, tr.handle, consumer.Config{}))
+		trials[name] = tr
+	}
+	outlastCreation()
+	for _, tr := range trials {
+		batch := make([]publisher.Message[int], stalledMessages)
+		for i := range batch {
+			wait := stalledSpread * time.Duration(i+1) / stalledMessages
+			batch[i] = publisher.Message[int]{Key: "k", Body: i, Options: []publisher.Option{publisher.After(wait)}}
+		}
+		tr.Must(publisher.New[int](tr.Conn, stallExchange).PublishBatch(t.Context(), batch))
+	}
+	f.inflict(&run{t: t, nodes: nodes})
+	mended := time.Now()
+
+	time.Sleep(stalledSpread + 10*time.Second) // by when all would have come without a stall
+	for name, tr := range trials {
+		t.Logf("%s: %d held %.0fs after the fault", name, tr.missing(), time.Since(mended).Seconds())
+		remedies[name](tr.Rig)
+	}
+	for name, tr := range trials {
+		await.Within(t, 8*time.Minute, fmt.Sprintf("the stall to end (%s)", name), func() bool { return tr.missing() == 0 })
+		t.Logf("%s: the last came %.0fs after the fault", name, tr.last.Sub(mended).Seconds())
+	}
+}
