@@ -11,6 +11,7 @@ import (
 
 	"github.com/warren/warren/internal/box"
 	"github.com/warren/warren/internal/spec"
+	"github.com/warren/warren/internal/wire"
 )
 
 type part = box.Of[spec.Part]
@@ -60,7 +61,7 @@ func open(parts []Part) []spec.Part {
 func setArg(c *spec.Common, name string, value any) {
 	args := make(map[string]any, len(c.Args)+1)
 	maps.Copy(args, c.Args)
-	args[name] = value
+	args[name] = detached(value)
 	c.Args = args
 }
 
@@ -79,6 +80,17 @@ func bind(c *spec.Common, source ExchangeSpec, keys []string, args map[string]an
 
 func headerArgs(match Match, headers map[string]any) map[string]any {
 	args := map[string]any{"x-match": string(match)}
-	maps.Copy(args, headers)
+	for name, value := range headers {
+		args[name] = detached(value)
+	}
 	return args
+}
+
+// detached returns a copy of value that its owner cannot change. An invalid value is kept, for
+// Declare to report.
+func detached(value any) any {
+	if table, err := wire.Table(map[string]any{"": value}); err == nil {
+		return table[""]
+	}
+	return value
 }

@@ -24,6 +24,8 @@ const (
 	// raceTries covers the moment in which another process has made a piece that cannot be used yet.
 	raceTries  = 8
 	mostErrors = 20
+	// conflictText bounds the broker's own words about a conflict.
+	conflictText = 190
 )
 
 // run is one pass over a plan, on one session.
@@ -117,7 +119,14 @@ func (r run) declare(ctx context.Context, line *link.Line, p spec.Piece) error {
 }
 
 func (r run) declareOn(ctx context.Context, line *link.Line, p spec.Piece) error {
-	err := patiently(ctx, line, func(ch *amqp.Channel) error { return r.request(ch, p) })
+	declare := func() error {
+		request := func(ch *amqp.Channel) error { return r.request(ch, p) }
+		if p.Exclusive || p.Role != spec.User && p.Role != spec.Dead {
+			return line.Call(request)
+		}
+		return line.About(p.Name, conflictText+len(p.Name), request) // the value may quote the name again
+	}
+	err := patiently(ctx, declare)
 	conflict := asConflict(p, err)
 	if conflict == nil {
 		return explain(p, err)
@@ -142,7 +151,7 @@ func (r run) declareOn(ctx context.Context, line *link.Line, p spec.Piece) error
 	}
 	maps.DeleteFunc(args, func(name string, v any) bool { return name == arg && v == nil })
 	p.Args = args
-	err = line.Call(func(ch *amqp.Channel) error { return r.request(ch, p) })
+	err = declare()
 	if other := asConflict(p, err); other != nil && other.Field != conflict.Field {
 		return other
 	} else if other != nil {
@@ -172,12 +181,13 @@ func (r run) request(ch *amqp.Channel, p spec.Piece) error {
 }
 
 func (r run) bind(ctx context.Context, line *link.Line, l spec.Link) error {
-	err := patiently(ctx, line, func(ch *amqp.Channel) error {
+	request := func(ch *amqp.Channel) error {
 		if l.To.Queue {
 			return ch.QueueBind(r.QueueName(l.To.Name), l.Key, l.Source, false, l.Args)
 		}
 		return ch.ExchangeBind(l.To.Name, l.Key, l.Source, false, l.Args)
-	})
+	}
+	err := patiently(ctx, func() error { return line.Call(request) })
 	if fault.Code(err) != 0 {
 		return fmt.Errorf("bind %s to %s with key %q: %w", l.To, route.Dest{Name: l.Source}, l.Key, err)
 	}
@@ -185,9 +195,9 @@ func (r run) bind(ctx context.Context, line *link.Line, l spec.Link) error {
 }
 
 // patiently repeats a request that failed over a piece that is being made or removed just now.
-func patiently(ctx context.Context, line *link.Line, request func(*amqp.Channel) error) error {
+func patiently(ctx context.Context, request func() error) error {
 	return backoff.Retry(func() error {
-		err := line.Call(request)
+		err := request()
 		if code := fault.Code(err); code != amqp.NotFound && code != amqp.ResourceLocked {
 			return backoff.Permanent(err)
 		}
