@@ -11,6 +11,7 @@ import (
 	"github.com/warren/warren/internal/core"
 	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/spec"
 	"github.com/warren/warren/retry"
 )
 
@@ -48,6 +49,11 @@ func (e *engine) admit(d *delivery, now time.Time) bool {
 		e.postpone(d, early)
 		return false
 	}
+	if e.blocksQueue(d) {
+		e.log.Warn("a message keeps coming back unsettled, and moves to the end of its queue", "id", d.ShownID(), "returns", d.Returns)
+		e.postpone(d, 0)
+		return false
+	}
 	if early > 0 {
 		link.Sleep(d.feed.ctx, early)
 	}
@@ -59,6 +65,13 @@ func (e *engine) admit(d *delivery, now time.Time) bool {
 		return false
 	}
 	return d.Schedule == "" || e.holdsRemains(d) || e.beginBooking(d)
+}
+
+// blocksQueue reports whether d has used up a work queue's delivery limit on a queue that has none.
+// If d kills its consumers, it would stay at the head there and nothing behind it would be handled.
+func (e *engine) blocksQueue(d *delivery) bool {
+	return d.Returns > 0 && int64(d.Returns)%(spec.WorkDeliveryLimit+1) == 0 &&
+		!e.queue.Work && e.queue.Arguments()[spec.ArgDeliveryLimit] == spec.NoDeliveryLimit
 }
 
 // awaitRate waits in short turns, so that a change of rate takes effect soon.

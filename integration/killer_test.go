@@ -20,7 +20,7 @@ import (
 	"github.com/warren/warren/topology"
 )
 
-const killerMessage = 30
+const killerMessage = 3 // early, so that some of the others are prefetched with it and most are not
 
 var killerQueues = map[string]topology.QueueSpec{
 	"work":  topology.WorkQueue("work").Delayed(delay.Fixed(time.Second)),
