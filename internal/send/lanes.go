@@ -177,6 +177,9 @@ func (ls *lanes) probe(ctx context.Context, s *link.Session, t wire.Target, dela
 		return err
 	})
 	switch {
+	case fault.Code(err) == amqp.AccessRefused: // from RabbitMQ 4.2.6 on, looking takes a permission
+		return nil, fmt.Errorf("this account may not ask how %s is delayed: describe it in code as it was declared, "+
+			"or grant write on the exchanges named warren.v1.* that end in its name: %w", t.Dest, err)
 	case err != nil:
 		return nil, err
 	case lane != nil:
