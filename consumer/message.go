@@ -84,7 +84,8 @@ func (m Message[T]) AckThrough() error {
 	return m.Ack()
 }
 
-// Requeue hands the message back at once. A quorum queue counts that toward its delivery limit.
+// Requeue hands the message back at once. Before RabbitMQ 4.3, a quorum queue counts that toward
+// its delivery limit.
 func (m Message[T]) Requeue() error { return m.d.settleByHand(func() { m.d.handBack() }) }
 
 // Reject gives the message up: a work queue dead-letters it, and a plain queue sends it to its
