@@ -114,7 +114,7 @@ func (c client) consume(t *trial) float64 {
 func (c client) latency(t *trial) float64 {
 	t.queue()
 	ch := c.channel(t)
-	return pingPong(t, func() { confirmed(t, publish(t, ch, "", queueName, t.body, nil)) },
+	return pingPong(t, 10*time.Millisecond, func() { confirmed(t, publish(t, ch, "", queueName, t.body, nil)) },
 		func(arrived func()) { c.subscribe(t, queueName, func([]byte) { arrived() })() })
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -112,18 +113,18 @@ func consume(cfg consumer.Config) func(*trial) float64 {
 func latency(t *trial) float64 {
 	q, conn := t.queue(), t.dial(t.url)
 	p := publisher.New[[]byte](conn, q)
-	return pingPong(t, func() { t.check(p.Publish(t.ctx, "", t.body)) }, func(arrived func()) {
+	return pingPong(t, 10*time.Millisecond, func() { t.check(p.Publish(t.ctx, "", t.body)) }, func(arrived func()) {
 		consumeUntil(t, conn, q, t.messages, consumer.Config{}, func(consumer.Message[[]byte]) error { arrived(); return nil })
 	})
 }
 
 // pingPong sends each message to an idle consumer, and returns the median time to its handler.
-func pingPong(t *trial, send func(), consume func(arrived func())) float64 {
+func pingPong(t *trial, pause time.Duration, send func(), consume func(arrived func())) float64 {
 	arrivals := make(chan time.Time, t.messages)
 	var times []time.Duration
 	t.together(func() { consume(func() { arrivals <- time.Now() }) }, func() {
 		for range t.messages {
-			time.Sleep(5 * time.Millisecond)
+			time.Sleep(pause/2 + rand.N(pause/2)) // at no fixed phase of anyone's timer
 			began := time.Now()
 			send()
 			times = append(times, receive(t, arrivals).Sub(began))
