@@ -105,7 +105,7 @@ func (c *Conn) Send(ctx context.Context, e *wire.Envelope, then func(error)) *se
 		e.Target.Name = c.declarer.QueueName(e.Target.Name)
 	}
 	if c.hooks.Publish != nil {
-		if e.ID == "" {
+		if e.ID == "" && !e.Anonymous {
 			e.ID = wire.NewID()
 		}
 		if observe, next := c.hooks.Publish(ctx, e), then; observe != nil {

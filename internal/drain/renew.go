@@ -84,7 +84,7 @@ func (p *pass) renew(ctx context.Context, r *round, cut bool) error {
 	if len(left) == 0 || r.ch.IsClosed() || (cut || p.failure != nil) && !p.renewed && !slices.ContainsFunc(left, wasReturned) {
 		return nil
 	}
-	ctx, cancel := lingering(ctx)
+	ctx, cancel := link.Outlast(ctx, grace)
 	defer cancel()
 	p.renewed = true
 	results := make([]*send.Result, len(left))
@@ -106,17 +106,23 @@ func (p *pass) renew(ctx context.Context, r *round, cut bool) error {
 			left[i].taken = true
 		}
 	}
+	if last := left[len(left)-1:]; failure == nil { // one ack then covers them all
+		left, r.acked, r.held = last, last[0].DeliveryTag-1, 1
+	}
 	return errors.Join(failure, p.ack(ctx, r, left))
 }
 
 // copyOf keeps the routing key and all headers, the broker's record of deaths among them.
 func (p *pass) copyOf(ctx context.Context, m *Message) *wire.Envelope {
 	read := m.Read()
+	if read.Dead != nil {
+		read.Exchange, read.Key = read.Dead.Exchange, read.Dead.Key
+	}
 	e := wire.CopyTo(p.queue, wire.Message{Exchange: read.Exchange, Key: read.Key, ID: read.ID, Body: m.Body, Properties: read.Properties})
-	e.Headers = maps.Clone(m.Headers)
+	e.Headers, e.Anonymous = maps.Clone(m.Headers), true
 	maps.DeleteFunc(e.Headers, isCounter)
 	if back := p.wayBack(ctx); back != "" {
-		e.Target.Dest = route.Dest{Name: back}
+		e.Target.Dest, e.Target.Key = route.Dest{Name: back}, &m.RoutingKey
 	}
 	return e
 }

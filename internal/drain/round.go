@@ -53,7 +53,7 @@ func (p *pass) add(r *round, d amqp.Delivery) error {
 }
 
 // wanted returns the size of the next round.
-func (p *pass) wanted() int {
+func (p *pass) wanted(atLeast int) int {
 	passed := p.Seen - p.Taken
 	rest := p.Total - p.Seen
 	if !p.limited {
@@ -66,7 +66,7 @@ func (p *pass) wanted() int {
 	if p.opts.Rate > 0 && p.limited {
 		n = int(min(float64(n), max(p.opts.Rate*p.opts.Hold.Seconds()/8, 1)))
 	}
-	return p.fit(n, rest)
+	return p.fit(n, max(rest, atLeast, 1))
 }
 
 // fit bounds a round by the rest of the queue, and widens it where the channels would run out.
@@ -206,7 +206,7 @@ func (p *pass) ack(ctx context.Context, r *round, messages []*Message) error {
 	if through == before && len(singles) == 0 {
 		return nil
 	}
-	ctx, cancel := lingering(ctx)
+	ctx, cancel := link.Outlast(ctx, grace)
 	defer cancel()
 	return p.session.Call(ctx, func() (err error) {
 		if through > before {
@@ -237,7 +237,7 @@ func (p *pass) tidy(ctx context.Context, r *round) error {
 
 // release gives back what the pass holds, in order, and returns once it is ready again.
 func (p *pass) release(ctx context.Context) {
-	ctx, cancel := lingering(ctx)
+	ctx, cancel := link.Outlast(ctx, grace)
 	defer cancel()
 	if !p.limited && slices.ContainsFunc(p.rounds, func(r *round) bool { return r.held > 0 }) {
 		p.gatherReturned(ctx)
@@ -272,15 +272,7 @@ func (p *pass) gatherReturned(ctx context.Context) {
 }
 
 func (p *pass) close(ctx context.Context, ch *amqp.Channel) {
-	ctx, cancel := lingering(ctx)
+	ctx, cancel := link.Outlast(ctx, grace)
 	defer cancel()
 	_ = p.session.Call(ctx, ch.Close) // a channel that cannot be closed goes with its connection
-}
-
-// lingering returns a context that ends a little later than ctx.
-func lingering(ctx context.Context) (context.Context, func()) {
-	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	limit := time.AfterFunc(math.MaxInt64, cancel)
-	stop := context.AfterFunc(ctx, func() { limit.Reset(grace) })
-	return later, func() { stop(); limit.Stop(); cancel() }
 }

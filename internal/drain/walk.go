@@ -117,16 +117,24 @@ func (p *pass) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	// Once copies have gone to the back, only going all the way round restores the order.
-	for ; p.Seen < p.Total && (!p.stopped() || p.renewed); r = nil {
+	// Messages whose acks were lost are counted already, but are back among the redelivered ones.
+	// And once copies have gone to the back, only going all the way round restores the order.
+	for doubts := len(p.doubtful) > 0; (p.Seen < p.Total || doubts) && (!p.stopped() || p.renewed); r = nil {
+		var ready int
+		if doubts {
+			if ready, err = p.ready(ctx); err != nil {
+				return err
+			}
+		}
 		if r == nil || r.ch == nil {
-			if r, err = p.fetch(ctx, p.wanted()); err != nil {
+			if r, err = p.fetch(ctx, p.wanted(ready)); err != nil {
 				return err
 			}
 		}
 		if len(r.messages) == 0 {
 			break
 		}
+		doubts = doubts && len(r.messages) < ready && r.messages[len(r.messages)-1].Redelivered
 		if err := p.work(ctx, r); err != nil {
 			return err
 		}
@@ -175,11 +183,11 @@ func (p *pass) work(ctx context.Context, r *round) error {
 
 // step hands over one batch from the front of messages, and returns how many it has got past.
 func (p *pass) step(ctx context.Context, r *round, messages []*Message) (int, error) {
-	if err := p.checkHold(); err != nil {
-		return 0, err
-	}
 	if !link.Sleep(ctx, time.Until(p.next)) || ctx.Err() != nil {
 		return 0, context.Cause(ctx)
+	}
+	if err := p.checkHold(); err != nil {
+		return 0, err
 	}
 	var batch, fresh []*Message
 	n, size := 0, 0

@@ -3,6 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/warren/warren/internal/route"
@@ -17,6 +18,8 @@ type Target struct {
 	Exit route.Exit
 	// SelfDelaying marks an exchange that is itself of the plugin's type.
 	SelfDelaying bool
+	// Key, if set, routes an undelayed copy in place of the key of its origin.
+	Key *string
 }
 
 // Envelope is a message on its way to a target. It waits until Message.Due.
@@ -33,6 +36,8 @@ type Envelope struct {
 	Undelayed bool
 	// MayDrop sends the message without the mandatory flag.
 	MayDrop bool
+	// Anonymous sends a message that has no id without giving it one.
+	Anonymous bool
 
 	moved bool // see Move
 }
@@ -60,6 +65,9 @@ func (e *Envelope) Wait(now time.Time) time.Duration {
 const (
 	longestShort = 255
 	longestBody  = 512 << 20
+	// mostWords keeps a route within a frame: each of its keys is as wordy as the real one, and the
+	// broker copies them all into the headers at every hop.
+	mostWords = 64
 	// DefaultFrame is the frame size of a stock broker.
 	DefaultFrame = 128 << 10
 )
@@ -97,6 +105,9 @@ func (e *Envelope) Check(frame int) error {
 	switch {
 	case delayed:
 		limit = frame / 2
+		if !e.Copy {
+			size += len(route.Levels) * (valueSize(e.Headers["CC"]) + valueSize(e.Headers["BCC"]))
+		}
 	case e.Copy:
 		limit = frame - 2<<10
 	}
@@ -114,7 +125,7 @@ func (e *Envelope) checkFresh(delayed bool) error {
 		return errors.New("a delay cannot be combined with an expiration, which would cut the wait short: " +
 			"give the destination queue a TTL instead")
 	}
-	if err := checkKey(e.Key); err != nil || len(e.Headers) == 0 {
+	if err := e.checkKey(e.Key, delayed); err != nil || len(e.Headers) == 0 {
 		return err
 	}
 	for _, name := range [...]string{"CC", "BCC"} {
@@ -124,7 +135,7 @@ func (e *Envelope) checkFresh(delayed bool) error {
 			return fmt.Errorf("header %s must be a list of routing keys, not %T", name, value)
 		}
 		for _, key := range keys {
-			if err := checkKey(text(key)); err != nil {
+			if err := e.checkKey(text(key), delayed); err != nil {
 				return err
 			}
 		}
@@ -135,7 +146,10 @@ func (e *Envelope) checkFresh(delayed bool) error {
 	return nil
 }
 
-func checkKey(key string) error {
+func (e *Envelope) checkKey(key string, delayed bool) error {
+	if kind := e.Target.Via.Kind; delayed && !e.Target.Queue && kind != route.Fixed && kind != route.Plugin && strings.Count(key, ".") >= mostWords {
+		return fmt.Errorf("routing key %.30q… has over %d words, which a delay ladder cannot carry: use fewer, or a fixed chain", key, mostWords)
+	}
 	if route.HasReserved(key) {
 		return fmt.Errorf("routing key %q has a word that begins with %s, which warren reserves: choose another", key, route.Reserved)
 	}

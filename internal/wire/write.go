@@ -41,6 +41,8 @@ func (e *Envelope) Frame(lane *Lane, broker Version, now time.Time) Frame {
 	if wait == 0 || lane == nil {
 		if e.Target.Queue {
 			f.Exchange, f.Key = "", e.Target.Name
+		} else if e.Target.Key != nil {
+			f.Key = *e.Target.Key
 		}
 		return f
 	}
@@ -79,7 +81,9 @@ func (f *Frame) addRoute(lane *Lane, wait time.Duration, broker Version) {
 		}
 	}
 	exit := lane.ExitWord
-	if like == "" && lane.NoKeyWord != "" {
+	if lane.NoKeyWord == "" {
+		like = "" // no pattern stands before a queue, so its keys need no padding
+	} else if like == "" {
 		exit = lane.NoKeyWord
 	}
 	header, keys := "BCC", bcc
@@ -100,6 +104,7 @@ func (e *Envelope) publishing() amqp.Publishing {
 		Timestamp: e.Timestamp, Type: e.Type, AppId: e.AppID, Headers: maps.Clone(e.Headers),
 	}}
 	switch {
+	case e.ID == "":
 	case e.MessageID == "" && isID(e.ID):
 		f.MessageId = e.ID
 	case e.MessageID != e.ID || !isID(e.ID):
