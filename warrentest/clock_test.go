@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,9 +12,11 @@ import (
 
 	"github.com/warren/warren/consumer"
 	"github.com/warren/warren/delay"
+	"github.com/warren/warren/idempotency"
 	"github.com/warren/warren/internal/testenv/rig"
 	"github.com/warren/warren/publisher"
 	"github.com/warren/warren/retry"
+	"github.com/warren/warren/schedule"
 	"github.com/warren/warren/topology"
 )
 
@@ -86,7 +87,9 @@ func TestAdvanceRunsATimeoutAndAnHoursBackoffOnTheDefaultLadder(t *testing.T) {
 	if m := got.want(t, "A", "A")[1]; m.Attempt != 2 || m.Exchange != "shop" || m.Key != "order.timeout" {
 		t.Fatalf("the retry: %+v", m)
 	}
-	//DEAD
+	if dead := r.Dead("timeouts"); len(dead) != 1 || dead[0].Error != "down" || dead[0].Attempts != 2 || len(r.Pending()) > 0 {
+		t.Fatalf("dead: %+v", dead)
+	}
 	t.Logf("took %s, of which declaring %s", time.Since(began), declared)
 }
 
@@ -180,4 +183,39 @@ func TestAdvanceParksWhatHasNoRoute(t *testing.T) {
 	r.AwaitReady("warren.parked", 1)
 }
 
-var _ = strings.Contains
+func TestAdvanceMovesTheRetriesOfABoundedQueue(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	q := topology.WorkQueue("q").MaxLength(10).Delayed(delay.Ladder(delay.Step(time.Hour), delay.Max(2*time.Hour)))
+	r.Declare(q)
+	// The wait is beyond the ladder's maximum, so it takes several rounds.
+	got := listen(r, q, consumer.Config{Retry: retry.Constant(9 * time.Hour)}, errors.New("down"))
+	r.Must(publisher.New[string](r.Conn, q).Publish(t.Context(), "", "m"))
+	r.WaitIdle("q")
+	r.Advance(time.Hour)
+	r.WaitIdle("q")
+	got.want(t, "m")
+	r.Advance(8 * time.Hour)
+	r.WaitIdle("q")
+	got.want(t, "m", "m")
+}
+
+func TestAdvanceKeepsBookings(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	q := topology.WorkQueue("q").Delayed(delay.Fixed(time.Hour))
+	r.Declare(q)
+	store := idempotency.NewMemory(0)
+	got := listen(r, q, consumer.Config{Store: store}, nil)
+	s := schedule.New[string](r.Conn, q, store)
+	for _, name := range []string{"kept", "cancelled"} {
+		r.Must(s.Book(t.Context(), name, "", name, publisher.After(time.Hour)))
+	}
+	r.Advance(time.Minute)
+	if inTime, err := s.Cancel(t.Context(), "cancelled"); !inTime || err != nil {
+		t.Fatal(inTime, err)
+	}
+	r.Advance(time.Hour)
+	r.WaitIdle("q")
+	got.want(t, "kept")
+}
