@@ -46,12 +46,14 @@ func (s *subscription) adopt(f *feed) {
 }
 
 // consume replaces the feed. The old one ends first, so that the two cannot take turns and mix the
-// order, unless the queue would go with it.
+// order. If the queue would go with it, the old one uses up its credit first.
 func (s *subscription) consume(prefetch int) error {
 	if !s.e.mayVanish() || s.e.cfg.Exclusive {
 		if err := s.cancel(); err != nil {
 			return err
 		}
+	} else if s.feed != nil {
+		s.awaitInFlight(s.feed)
 	}
 	f, err := s.request(prefetch)
 	if err == nil {
@@ -70,7 +72,9 @@ func (s *subscription) cancel() error {
 		return nil
 	}
 	s.feed = nil
-	s.awaitInFlight(f)
+	if s.e.queue.Kind() != spec.Classic {
+		s.awaitInFlight(f)
+	}
 	if err := s.call(func() error { return s.ch.Cancel(f.tag, false) }); err != nil {
 		return err
 	}
@@ -84,7 +88,7 @@ func (s *subscription) cancel() error {
 // awaitInFlight gives what the broker may have sent to f the time to arrive. A quorum queue takes
 // such messages back at a cancel, out of order and marked as redelivered.
 func (s *subscription) awaitInFlight(f *feed) {
-	for s.e.queue.Kind() != spec.Classic && int(f.unacked.Load()) < f.prefetch {
+	for int(f.unacked.Load()) < f.prefetch {
 		patience := 10 * fillTime
 		if s.e.taking.Err() != nil {
 			patience = fillTime

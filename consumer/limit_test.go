@@ -20,12 +20,13 @@ func requireUntouched(r *rig.Rig, q topology.QueueSpec, first, end int) {
 	r.AwaitReady(q.Name(), end-first)
 	ch := r.Channel()
 	defer ch.Close()
-	deliveries, err := ch.Consume(q.Name(), "", true, false, false, false, nil)
+	deliveries, err := ch.Consume(q.Name(), "look", true, false, false, false, nil)
 	r.Must(err)
 	for i := first; i < end; i++ {
 		d := await.Receive(r.T, deliveries)
 		equal(r.T, "body, redelivered", []any{string(d.Body), d.Redelivered}, []any{strconv.Itoa(i), false})
 	}
+	r.Must(ch.Cancel("look", false)) // a quorum queue goes on delivering to a closed channel for a moment
 }
 
 func TestLimitTakesExactlyThatManyAndTouchesNoOther(t *testing.T) {
@@ -103,4 +104,14 @@ func TestLimitWaitsForMessagesThatTrickleIn(t *testing.T) {
 		r.Must(await.Receive(t, done))
 		equal(t, "handled", seen.all(), upTo(9))
 	}, quorum, topology.Queue("fleeting").AutoDelete())
+}
+
+func TestLimitKeepsTheOrderOfAnExistingQueue(t *testing.T) {
+	eachQueue(t, func(t *testing.T, r *rig.Rig, q topology.QueueSpec) {
+		const limit = 3000 // enough for a deep prefetch, which then has to taper
+		fill(r, q, limit+3)
+		var seen record[int]
+		r.Must(consumer.Run(bounded(t), r.Conn, topology.Queue(q.Name()).Existing(), noting(&seen), consumer.Config{Limit: limit}))
+		equal(t, "handled", seen.all(), upTo(limit))
+	}, classic, quorum)
 }
