@@ -1,12 +1,12 @@
 package spec
 
 import (
-	"math"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/warren/warren/internal/route"
-	"github.com/warren/warren/internal/wire"
 )
 
 const longestName = 255
@@ -101,41 +101,18 @@ func (g *gatherer) validateQueue(q *Queue) {
 	if oneOf(kind, Quorum, Stream) && (q.Transient || q.AutoDelete || q.Exclusive) {
 		fail("a %s queue cannot be transient, auto-delete or exclusive: make it classic", kind)
 	}
-	for _, arg := range refusedArguments[kind] {
-		if q.Has(arg) {
-			fail("a %s queue refuses %s: remove it, or change the type", kind, arg)
-		}
-	}
 	if kind == Quorum && q.Args[ArgOverflow] == RejectPublishDead && !q.Exact {
 		fail("a quorum queue treats %s as %s: use %s, or make it classic", RejectPublishDead, DropHead, RejectPublish)
 	}
 }
 
-var refusedArguments = map[string][]string{
-	Quorum:  {ArgMaxPriority, "x-queue-mode"},
-	Classic: {ArgDeliveryLimit, ArgDeadStrategy},
-	Stream:  {ArgTTL, ArgExpires, ArgMaxLength, ArgOverflow, ArgDeadExchange, ArgMaxPriority, ArgDeliveryLimit},
-}
-
 func validateArguments(q *Queue, fail failFunc) {
-	for _, limit := range []struct {
-		arg      string
-		from, to int64
-	}{
-		{ArgTTL, 0, route.LongestTTL.Milliseconds()}, {ArgExpires, 1, route.LongestTTL.Milliseconds()},
-		{ArgMaxLength, 0, math.MaxInt64}, {ArgMaxBytes, 0, math.MaxInt64},
-		{ArgMaxPriority, 0, math.MaxUint8}, {ArgDeliveryLimit, -1, math.MaxInt64},
-	} {
-		if n, ok := wire.AsInteger(q.Args[limit.arg]); q.Has(limit.arg) && (!ok || n < limit.from || n > limit.to) {
-			fail("%s is %#v: use a whole number from %d to %d", limit.arg, q.Args[limit.arg], limit.from, limit.to)
+	for _, arg := range slices.Sorted(maps.Keys(q.Args)) {
+		if fix := CheckValue(arg, q.Args[arg]); fix != "" {
+			fail("%s is %.80s: %s", arg, strings.Trim(fmt.Sprintf("%#v", q.Args[arg]), `"`), fix)
 		}
-	}
-	if q.Has(ArgOverflow) && !oneOf(q.Args[ArgOverflow], DropHead, RejectPublish, RejectPublishDead) {
-		fail("overflow is %v: use %s, %s or %s", q.Args[ArgOverflow], DropHead, RejectPublish, RejectPublishDead)
-	}
-	for _, arg := range []string{ArgDeadExchange, ArgDeadKey} {
-		if name, ok := q.Args[arg].(string); q.Has(arg) && (!ok || len(name) > longestName) {
-			fail("%s must be text of up to %d bytes", arg, longestName)
+		if Refuses(q.Kind(), arg) {
+			fail("a %s queue refuses %s: remove it, or change the type", q.Kind(), arg)
 		}
 	}
 	if q.Has(ArgDeadKey) && !q.Has(ArgDeadExchange) {
