@@ -4,14 +4,8 @@ package policy
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"time"
-
-	"github.com/dlclark/regexp2"
 
 	"github.com/warren/warren/internal/spec"
 )
@@ -49,29 +43,13 @@ func Compile(policies []Policy) Rules {
 	return rules
 }
 
-// compile keeps to linear time where it can. The broker's patterns are PCRE, and a common one,
-// ^(?!amq\.), needs an engine that backtracks, whose timer runs on for a second or two.
-func compile(pattern string) (func(string) (bool, error), error) {
-	if linear, err := regexp.Compile(pattern); err == nil {
-		return func(name string) (bool, error) { return linear.MatchString(name), nil }, nil
-	}
-	full, err := regexp2.Compile(pattern, regexp2.RE2)
-	if err != nil {
-		return nil, fmt.Errorf("its pattern %.80q is not a regular expression that warren can read", pattern)
-	}
-	full.MatchTimeout = time.Second
-	return full.MatchString, nil
-}
-
 // Matches reports whether the rule's pattern and apply-to cover the piece.
 func (r *Rule) Matches(p spec.Piece) bool {
 	if r.Err != nil || !r.covers(p) {
 		return false
 	}
 	ok, err := r.match(p.Name)
-	if err != nil {
-		r.Err = errors.New("its pattern takes over a second to match one name")
-	}
+	r.Err = err
 	return ok
 }
 
@@ -84,8 +62,10 @@ func (r *Rule) covers(p spec.Piece) bool {
 	case "queues":
 		return p.Queue
 	}
-	return p.Queue && r.ApplyTo == map[string]string{spec.Classic: "classic_queues", spec.Quorum: "quorum_queues", spec.Stream: "streams"}[Kind(p)]
+	return p.Queue && r.ApplyTo == applyTo[Kind(p)]
 }
+
+var applyTo = map[string]string{spec.Classic: "classic_queues", spec.Quorum: "quorum_queues", spec.Stream: "streams"}
 
 // For returns the one rule that applies to the piece, or nil. The broker picks any of several
 // with the same priority, so tied is another that it may pick instead.
@@ -127,12 +107,13 @@ var (
 
 // Unsupported returns a key for which the broker skips the whole policy on this queue, if any.
 func Unsupported(p spec.Piece, definition map[string]any) string {
-	for _, key := range unsupported[Kind(p)] {
-		if _, ok := definition[key]; ok && p.Queue {
-			return key
+	first := ""
+	for key := range definition {
+		if p.Queue && (first == "" || key < first) && slices.Contains(unsupported[Kind(p)], key) {
+			first = key
 		}
 	}
-	return ""
+	return first
 }
 
 // Effective returns the arguments that the piece behaves by under a policy's definition.

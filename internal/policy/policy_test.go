@@ -1,55 +1,87 @@
 package policy_test
 
 import (
+	"net/http"
 	"net/url"
+	"regexp"
+	"strings"
 	"testing"
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+	"pgregory.net/rapid"
 
 	"github.com/warren/warren/internal/policy"
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/spec"
-	"github.com/warren/warren/warrentest"
+	"github.com/warren/warren/internal/testenv/rig"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+func put(r *rig.Rig, p policy.Policy) (*http.Response, error) {
+	return r.Management().PutPolicy(r.Vhost, p.Name, rabbithole.Policy{Pattern: p.Pattern, ApplyTo: p.ApplyTo, Priority: p.Priority, Definition: p.Definition})
+}
+
 func TestTheBrokerPicksTheSamePolicy(t *testing.T) {
 	t.Parallel()
-	broker := warrentest.New(t)
-	u, err := url.Parse(broker.ManagementURL)
-	require.NoError(t, err)
-	password, _ := u.User.Password()
-	api, err := rabbithole.NewClient(broker.ManagementURL, u.User.Username(), password)
-	require.NoError(t, err)
-
-	policies := []policy.Policy{
-		{Name: "base", Pattern: ".*", ApplyTo: "all", Definition: map[string]any{"max-length-bytes": 9000}},
-		{Name: "limit", Pattern: "a$", ApplyTo: "queues", Priority: 1, Definition: map[string]any{"delivery-limit": 3}},
-		{Name: "lazy", Pattern: "b$", ApplyTo: "queues", Priority: 2, Definition: map[string]any{"queue-mode": "lazy"}},
-		{Name: "age", Pattern: "b$", ApplyTo: "queues", Priority: 3, Definition: map[string]any{"max-age": "1D"}},
-		{Name: "exchanges", Pattern: ".*", ApplyTo: "exchanges", Priority: 4, Definition: map[string]any{"alternate-exchange": "x"}},
-	}
-	for _, p := range policies {
-		res, err := api.PutPolicy(broker.Vhost, p.Name, rabbithole.Policy{Pattern: p.Pattern, ApplyTo: p.ApplyTo, Priority: p.Priority, Definition: p.Definition})
+	r := rig.New(t)
+	var queues []spec.Piece
+	for _, kind := range []string{spec.Classic, spec.Quorum, spec.Stream} {
+		q := spec.Piece{Dest: route.Dest{Queue: true, Name: "q." + kind}, Args: map[string]any{spec.ArgType: kind}}
+		_, err := r.Channel().QueueDeclare(q.Name, true, false, false, false, q.Args)
 		require.NoError(t, err)
-		res.Body.Close()
+		queues = append(queues, q)
 	}
-	for _, kind := range []string{spec.Classic, spec.Quorum} {
-		for _, name := range []string{kind + ".a", kind + ".b"} {
-			args := map[string]any{spec.ArgType: kind}
-			res, err := api.DeclareQueue(broker.Vhost, name, rabbithole.QueueSettings{Type: kind, Durable: true, Arguments: args})
+	base := policy.Policy{Name: "base", Pattern: ".*", ApplyTo: "all", Definition: map[string]any{"max-length-bytes": 9000}}
+	r.Answered(put(r, base))
+	agree := func(pattern, applyTo string, definition map[string]any) {
+		p := policy.Policy{Name: "top", Pattern: pattern, ApplyTo: applyTo, Priority: 1, Definition: definition}
+		r.Answered(put(r, p))
+		for _, q := range queues {
+			live, err := r.Management().GetQueueWithParameters(r.Vhost, q.Name, url.Values{"disable_stats": {"true"}})
 			require.NoError(t, err)
-			res.Body.Close()
-			live, err := api.GetQueueWithParameters(broker.Vhost, name, url.Values{"disable_stats": {"true"}})
-			require.NoError(t, err)
-			rule, tied := policy.Compile(policies).For(spec.Piece{Dest: route.Dest{Queue: true, Name: name}, Args: args})
-			require.Equal(t, live.Policy, rule.Name, name)
+			rule, tied := policy.Compile([]policy.Policy{base, p}).For(q)
+			require.Equal(t, live.Policy, rule.Name, "%s under %v", q.Name, p)
 			require.Nil(t, tied)
 		}
 	}
+	for key, value := range map[string]any{
+		"alternate-exchange": "x", "dead-letter-exchange": "x", "dead-letter-routing-key": "k", "dead-letter-strategy": "at-most-once",
+		"message-ttl": 1000, "expires": 3_600_000, "max-length": 5, "overflow": "reject-publish", "delivery-limit": 3, "queue-mode": "lazy",
+		"queue-version": 2, "max-age": "1D", "stream-max-segment-size-bytes": 1_000_000, "initial-cluster-size": 1,
+	} {
+		agree("^q", "queues", map[string]any{key: value})
+	}
+	agree(".*", "exchanges", base.Definition)
+	for _, pattern := range []string{`^(?!q\.s).*`, `(?<!ic)$(?<=[cm])`, `(?i)^(?=.*U.*U)Q\b`, `[(?!]|(?<=\.)(c|s)\w{5}$`} {
+		agree(pattern, "all", base.Definition)
+	}
+}
+
+func matches(pattern, name string) (bool, error) {
+	rule := policy.Compile([]policy.Policy{{Pattern: pattern}})[0]
+	return rule.Matches(spec.Piece{Dest: route.Dest{Name: name}}), rule.Err
+}
+
+func TestALookaheadMatchesAsItsPatternDoes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		pattern := rapid.StringMatching(`\^?((a|B|\.|\[ab\]|\\\.|\(a\|b\*\)|\(\?i:b\.\))(\*|\+|\?|\*\?|\{2\})?|\\b|\|){0,5}\$?`).Draw(t, "pattern")
+		name := rapid.StringMatching(`[abB.]{0,6}`).Draw(t, "name")
+		got, err := matches("(?="+pattern+")", name)
+		require.NoError(t, err)
+		require.Equal(t, regexp.MustCompile(pattern).MatchString(name), got)
+	})
+}
+
+func TestNoPatternRunsAway(t *testing.T) {
+	name := strings.Repeat("a", 255)
+	got, err := matches(`^(?!b)((a*)*)*b`, name)
+	require.NoError(t, err)
+	require.False(t, got)
+	_, err = matches(`(?!b)`+strings.Repeat("(a*)*", 100)+"b", name)
+	require.ErrorIs(t, err, policy.ErrUnchecked)
 }
 
 func TestATTLBreaksOnlyLongerWaitsAndTheShieldBreaksNone(t *testing.T) {
