@@ -120,6 +120,7 @@ func (f *File) ForVhost(vhost string) (*File, error) {
 		return nil, fmt.Errorf("%s has nothing for vhost %q: name one of its vhosts in the URL (%s)", f.Name, vhost, some(f.Vhosts))
 	}
 	picked.part, picked.Policies, picked.Vhosts, picked.byVhost = one.part, one.Policies, []string{vhost}, nil
-	skip("all that is in other vhosts (%s)", some(slices.DeleteFunc(slices.Clone(f.Vhosts), func(v string) bool { return v == vhost })))
+	others := slices.DeleteFunc(slices.Clone(f.Vhosts[:min(len(f.Vhosts), shown+1)]), func(v string) bool { return v == vhost })
+	skip("all that is in other vhosts (%s)", someOf(others, len(f.Vhosts)-1))
 	return &picked, nil
 }

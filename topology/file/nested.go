@@ -23,11 +23,17 @@ type binding struct {
 
 var bindingFields = fields[binding]{
 	"exchange":  func(d *decoder, f field, b *binding) { b.Source = d.text(f) },
-	"key":       func(d *decoder, f field, b *binding) { b.Key = d.text(f) },
 	"headers":   func(d *decoder, f field, b *binding) { d.setArgs(f, &b.Args) },
 	"arguments": func(d *decoder, f field, b *binding) { d.setArgs(f, &b.Args) },
 	"match": func(d *decoder, f field, b *binding) {
 		d.setArg(f, &b.Args, argMatch, d.choice(f, "all", "any", "all-with-x", "any-with-x"))
+	},
+	"key": func(d *decoder, f field, b *binding) {
+		if f.node.Kind == yaml.SequenceNode {
+			d.wrong(f, `call the field "keys"`)
+			return
+		}
+		b.Key = d.text(f)
 	},
 	"keys": func(d *decoder, f field, b *binding) {
 		if b.keys = d.list(f); len(b.keys) == 0 && (isNull(f.node) || f.node.Kind == yaml.SequenceNode) {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -49,24 +47,17 @@ func (d *decoder) parse(data []byte) *yaml.Node {
 	return d.parseYAML(text)
 }
 
-var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-
 func (d *decoder) parseYAML(text string) *yaml.Node {
 	var root *yaml.Node
-	for documents := yaml.NewDecoder(strings.NewReader(text)); ; {
+	lines := &lineReader{text: text}
+	for documents := yaml.NewDecoder(lines); ; {
 		var document yaml.Node
 		err := documents.Decode(&document)
 		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {
-			line, reason := 0, err.Error()
-			if match := yamlError.FindStringSubmatch(reason); match != nil {
-				line, _ = strconv.Atoi(match[1])
-				reason = match[2]
-			}
-			d.fail(line, fmt.Sprintf("invalid YAML near here (%.200s)", reason),
-				`use plain spaces, not tabs or no-break spaces, close each bracket, and quote text that begins with * or #, as in "*.paid"`)
+			d.failYAML(lines, err)
 			return nil
 		}
 		if isNull(document.Content[0]) {

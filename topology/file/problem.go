@@ -55,14 +55,18 @@ func suggest(name string, choices []string) string {
 }
 
 // some quotes the first few names.
-func some(names []string) string {
-	const shown = 10
+func some(names []string) string { return someOf(names, len(names)) }
+
+const shown = 10
+
+// someOf is some for a list that is cut short.
+func someOf(names []string, total int) string {
 	var quoted []string
 	for _, name := range names[:min(len(names), shown)] {
 		quoted = append(quoted, strconv.Quote(name))
 	}
-	if len(names) > shown {
-		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-shown))
+	if total > shown {
+		quoted = append(quoted, fmt.Sprintf("and %d more", total-shown))
 	}
 	return strings.Join(quoted, ", ")
 }

@@ -100,6 +100,7 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{"queues: [{name: a, max_length: 10.000}]", "whole number"},
 		{"queues: [{name: a, ttl: 1s, arguments: {x-message-ttl: 5}}]", "another field has set"},
 		{"exchanges: [{name: a, type: ｔｏｐｉｃ}]", `did you mean "topic"?`},
+		{"queues: [{name: a, bindings: [{exchange: x, key: [a, b]}]}]", `call the field "keys"`},
 		{"queues: [a]", `a queue is "a"`},
 		{"queues:\n\t- name: a", "f:2: invalid YAML"},
 		{"queues:\n- name: caf\xe9", "f:2: this is neither UTF-8"},
@@ -116,6 +117,31 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		for i, want := range c[1:] {
 			require.ErrorContains(t, problems[i], want)
 		}
+	}
+}
+
+func TestYAMLSyntaxErrorsNameTheirLine(t *testing.T) {
+	const head, tail = "queues:\n  - name: a\n  - name: b\n", "\n\n# more\n  - name: y\n  - name: z\n"
+	for line, fix := range map[string]string{
+		"   ttl: 1s":                    "line it up",
+		"      ttl: 1s":                 "line it up",
+		"    ttl 1s":                    "name: value",
+		"\tttl: 1s":                     "not tabs",
+		"    <<: *gone":                 "define the anchor",
+		"    bindings: [{key: *.paid}]": "begins with a sign",
+		"    dead_letter: {queue: a":    "close the bracket",
+		`    type: "classic`:            "close the quote",
+		`    type: "^a\.b"`:             "single quotes",
+		"    type: a\x1bb":              "remove them",
+		"```":                           "Markdown fence",
+	} {
+		_, err := file.Read("f", strings.NewReader(head+line+tail))
+		require.ErrorContains(t, err, "f:4: invalid YAML", line)
+		require.ErrorContains(t, err, fix, line)
+	}
+	for _, text := range []string{"```yaml\n" + head, "a: b: c\n" + head, "a: 'b\n" + head, "a: " + strings.Repeat("[", 20_000)} {
+		_, err := file.Read("f", strings.NewReader(text))
+		require.ErrorContains(t, err, "f:1: invalid YAML")
 	}
 }
 
