@@ -153,9 +153,14 @@ func label(lines ...string) string {
 			out.WriteString("<br>")
 		}
 		afterWord, previous := false, rune(0)
-		for _, r := range line {
+		for i, r := range line {
 			inWord := unicode.In(r, unicode.L, unicode.N, unicode.M)
 			switch {
+			// Mermaid skips a whole line that has "direction TB" anywhere, and its Markdown takes "1." for
+			// a list and "www." for a link.
+			case r == ' ' && strings.HasSuffix(line[:i], "direction"),
+				r == '.' && (i == len(line)-1 || strings.HasSuffix(strings.ToLower(line[:i]), "www")):
+				fmt.Fprintf(&out, "#%d;", r)
 			case inWord, afterWord && strings.ContainsRune(" .,-_=", r), previous == ',' && r == ' ':
 				out.WriteRune(r)
 			case !unicode.IsPrint(r):

@@ -26,7 +26,7 @@ const (
 // Finding is one thing that is wrong with a topology.
 type Finding struct {
 	Severity Severity `json:"severity"`
-	// Rule is invalid, cycle, dead-end, binding, argument, restart or policy.
+	// Rule is invalid, cycle, dead-end, binding, name, argument, restart or policy.
 	Rule string `json:"rule"`
 	// File and Line are zero for a topology that was built in Go.
 	File string `json:"file,omitempty"`
@@ -76,6 +76,7 @@ func Lint(p topology.Part) Findings {
 		l.invalid()
 		users := l.users()
 		for _, n := range users {
+			l.name(n)
 			l.bindings(n)
 			l.arguments(n)
 			l.restart(n)

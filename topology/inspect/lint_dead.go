@@ -22,12 +22,12 @@ func (l *linter) deadLetters(users []*node) {
 				"give it a dead-letter exchange")
 		}
 	}
-	expires := func(q *node) bool { return q.has(spec.ArgTTL) || q.sheds() }
 	c := cycleSearch{linter: l, reported: map[*node]bool{}}
-	c.run(sources, expires, Error, "")
+	c.run(sources, (*node).moves, Error, "")
 	c.run(sources, func(q *node) bool {
 		_, limited := q.deliveryLimit()
-		return limited || expires(q)
+		// The broker's default limit does not count, or every retry loop on rejections would be one.
+		return limited && q.has(spec.ArgDeliveryLimit) || q.moves()
 	}, Warning, " past a delivery limit")
 }
 
@@ -56,15 +56,40 @@ func (l *linter) deadEnd(q *node, leads map[hop]bool) {
 	case h.exchange != "" && len(x.out) == 0 && !arrives(h):
 		report(Error, x.String()+", which has no bindings", "bind a queue to it")
 	default:
-		for _, e := range q.in {
-			h.key = e.Key
-			if kind := e.from.routesAs(); e.Role == spec.User && (kind == "direct" || kind == "topic") && !arrives(h) {
-				report(Warning, fmt.Sprintf("%s with each message's own key, but a key like %q reaches no queue", h.target(), e.Key),
+		for _, in := range q.entrances() {
+			if h.key = in.key; in.keyed && !arrives(h) {
+				report(Warning, fmt.Sprintf("%s with each message's own key, but a key like %q reaches no queue", h.target(), h.key),
 					"bind a queue for it, or set a dead-letter key")
 				return
 			}
 		}
 	}
+}
+
+// entrance is a message that a queue is there to take.
+type entrance struct {
+	key string
+	// keyed means that the key is what brings it there, and headers is the binding whose headers do.
+	keyed   bool
+	headers *edge
+}
+
+// entrances has one message for each binding. A queue without any takes messages by its name.
+func (n *node) entrances() []entrance {
+	var all []entrance
+	for _, e := range n.in {
+		switch kind := e.from.routesAs(); {
+		case e.Role != spec.User:
+		case kind == "headers":
+			all = append(all, entrance{key: e.Key, headers: e})
+		default:
+			all = append(all, entrance{key: e.Key, keyed: kind == "direct" || kind == "topic"})
+		}
+	}
+	if all == nil {
+		return []entrance{{key: n.Name, keyed: !n.Existing}}
+	}
+	return all
 }
 
 func (h hop) target() string {
@@ -84,19 +109,22 @@ type cycleSearch struct {
 	severity Severity
 	cause    string
 	// depth holds, for a hop on the path, the length of the path at that hop; and -1 once it is done.
-	depth map[hop]int
+	depth map[letter]int
 	path  []*node
+}
+
+// letter is a hop by a message that has the headers of a binding, if any.
+type letter struct {
+	hop
+	headers *edge
 }
 
 // run searches among the queues that move messages on without a consumer's rejection.
 func (c *cycleSearch) run(sources []*node, moves func(*node) bool, severity Severity, cause string) {
-	c.moves, c.severity, c.cause, c.depth = moves, severity, cause, map[hop]int{}
+	c.moves, c.severity, c.cause, c.depth = moves, severity, cause, map[letter]int{}
 	for _, q := range sources {
-		if len(q.in) == 0 {
-			c.leave(q, q.Name)
-		}
-		for _, e := range q.in {
-			c.leave(q, e.Key)
+		for _, in := range q.entrances() {
+			c.leave(q, in.key, in.headers)
 		}
 	}
 	if len(c.depth) >= mostHops && severity == Warning {
@@ -105,8 +133,12 @@ func (c *cycleSearch) run(sources []*node, moves func(*node) bool, severity Seve
 	}
 }
 
-func (c *cycleSearch) leave(q *node, key string) {
-	h, ok := q.deadHop(key)
+func (c *cycleSearch) leave(q *node, key string, headers *edge) {
+	out, ok := q.deadHop(key)
+	h, p := letter{out, headers}, probe{keys: []string{out.key}}
+	if headers != nil {
+		p.headers = headers.Args
+	}
 	if !ok || q.Role != spec.User || !c.moves(q) || len(c.depth) >= mostHops {
 		return
 	}
@@ -114,8 +146,8 @@ func (c *cycleSearch) leave(q *node, key string) {
 	case !seen:
 		c.depth[h] = len(c.path) + 1
 		c.path = append(c.path, q)
-		for _, end := range c.reach(h.exchange, probe{keys: []string{h.key}}).queues {
-			c.leave(end.at, h.key)
+		for _, end := range c.reach(h.exchange, p).queues {
+			c.leave(end.at, h.key, headers)
 		}
 		c.path, c.depth[h] = c.path[:len(c.path)-1], -1
 	case depth > 0 && !c.reported[q]:

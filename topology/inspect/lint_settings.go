@@ -3,6 +3,7 @@ package inspect
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +11,20 @@ import (
 	"github.com/warren/warren/internal/spec"
 	"github.com/warren/warren/topology/internal/spell"
 )
+
+// stray finds what a word processor, a web page or an unfilled template leaves in a name or key.
+var stray = regexp.MustCompile(`^[\pZ“”„‘’]|\pZ$|[\p{Cc}\x{a0}\x{200b}\x{feff}]|\$\{|\{\{`)
+
+const (
+	strayText = "with a curly quote, a stray or invisible character, or a placeholder that is taken as it stands"
+	strayFix  = "type it again, or fill in the template first"
+)
+
+func (l *linter) name(n *node) {
+	if !n.Existing && stray.MatchString(n.Name) {
+		l.report(Warning, "name", n.Where, fmt.Sprintf("%s has a name %s", n.Dest, strayText), strayFix)
+	}
+}
 
 func (l *linter) bindings(n *node) {
 	for _, e := range n.in {
@@ -44,6 +59,8 @@ func (e *edge) mistake() (text, fix string) {
 		}
 	}
 	switch kind := e.from.routesAs(); {
+	case stray.MatchString(e.Key):
+		return fmt.Sprintf("has the key %+q, %s", e.Key, strayText), strayFix
 	case kind == "direct" && slices.ContainsFunc(e.words, wild):
 		return fmt.Sprintf("has the key %q, but a direct exchange knows no wildcards", e.Key), "make the exchange a topic exchange, or list the keys"
 	case kind == "topic" && slices.ContainsFunc(e.words, halfWild):
@@ -64,16 +81,17 @@ func (e *edge) mistake() (text, fix string) {
 
 var (
 	exchangeArguments = []string{spec.ArgAlternate, spec.ArgDelayedType, "hash-header", "hash-property"}
-	// ownedArguments are refused by the other queue types, beyond what a declare checks beforehand.
-	ownedArguments = map[string]string{
-		"x-max-age": spec.Stream, "x-stream-max-segment-size-bytes": spec.Stream, "x-quorum-initial-group-size": spec.Quorum,
+	// lateArguments come with RabbitMQ 4.3, for one type. Earlier brokers take them on any.
+	lateArguments = map[string]string{
+		"x-consumer-timeout": spec.Quorum, "x-consumer-disconnected-timeout": spec.Quorum, "x-stream-filter-size-bytes": spec.Stream,
+		"x-delayed-retry-type": spec.Quorum, "x-delayed-retry-min": spec.Quorum, "x-delayed-retry-max": spec.Quorum,
 	}
-	queueArguments = append(slices.Sorted(maps.Keys(ownedArguments)),
+	queueArguments = append(slices.Sorted(maps.Keys(lateArguments)),
 		spec.ArgType, spec.ArgTTL, spec.ArgExpires, spec.ArgMaxLength, spec.ArgMaxBytes, spec.ArgOverflow, spec.ArgDeadExchange,
 		spec.ArgDeadKey, spec.ArgDeadStrategy, spec.ArgDeliveryLimit, spec.ArgMaxPriority, spec.ArgSingleActive,
-		"x-queue-mode", "x-queue-version", "x-queue-master-locator", "x-queue-leader-locator", "x-consumer-timeout",
-		"x-max-in-memory-length", "x-max-in-memory-bytes", "x-quorum-target-group-size", "x-initial-cluster-size",
-		"x-stream-filter-size-bytes", "x-delayed-retry-type", "x-delayed-retry-min", "x-delayed-retry-max")
+		"x-queue-mode", "x-queue-version", "x-queue-master-locator", "x-queue-leader-locator", "x-max-age",
+		"x-max-in-memory-length", "x-max-in-memory-bytes", "x-quorum-initial-group-size", "x-quorum-target-group-size",
+		"x-initial-cluster-size", "x-stream-max-segment-size-bytes")
 )
 
 func (l *linter) arguments(n *node) {
@@ -88,7 +106,7 @@ func (l *linter) arguments(n *node) {
 		known = queueArguments
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.Args)) {
-		switch owner := ownedArguments[name]; {
+		switch owner := lateArguments[name]; {
 		case !slices.Contains(known, name) && (n.Queue || slices.Contains(spec.BuiltInTypes, n.Type)):
 			fix := "remove it, unless a plugin reads it"
 			if near, ok := spell.Nearest(name, known); ok {
@@ -96,10 +114,15 @@ func (l *linter) arguments(n *node) {
 			}
 			warn(fmt.Sprintf("has the argument %q, which the broker ignores", name), fix)
 		case !n.Queue:
+		case spec.Refuses(n.kind(), name):
+			if !n.has(spec.ArgType) { // with a type, the topology is invalid
+				warn(fmt.Sprintf("has no type, and as a classic queue, the broker's default, it refuses %s", name), "state its type")
+			}
 		case owner != "" && owner != n.kind():
-			l.report(Error, "argument", n.Where, fmt.Sprintf("%s is a %s queue, which refuses %s", n.Dest, n.kind(), name),
-				"remove it, or make the type "+owner)
-		case name == "x-queue-mode" && n.kind() == spec.Classic, name == "x-queue-master-locator", strings.HasPrefix(name, "x-max-in-memory-"):
+			warn(fmt.Sprintf("has %s, which RabbitMQ 4.3 refuses on a %s queue", name, n.kind()), "remove it, or make the type "+owner)
+		case name == "x-queue-leader-locator" && n.kind() == spec.Classic:
+			warn(fmt.Sprintf("has %s, which brokers before 4.0 refuse on a classic queue", name), "remove it, or make the type quorum")
+		case name == "x-queue-mode", name == "x-queue-master-locator", strings.HasPrefix(name, "x-max-in-memory-"):
 			warn(fmt.Sprintf("has %s, which current brokers ignore or refuse", name), "remove it")
 		case name == "x-delayed-retry-type":
 			warn("has delayed retry, which brokers before 4.3 ignore", "make it a work queue")

@@ -13,8 +13,8 @@ import (
 type probe struct {
 	keys    []string
 	headers map[string]any
-	// anyKey and anyHeaders let every binding on keys or headers match.
-	anyKey, anyHeaders bool
+	// anyHeaders lets each of the user's bindings on headers match.
+	anyHeaders bool
 }
 
 // trail is the way to an exchange or queue, from its end.
@@ -54,42 +54,26 @@ func (m *model) reach(exchange string, p probe) reached {
 		}
 		return r
 	}
-	split := make([][]string, len(p.keys))
-	for i, key := range p.keys {
-		split[i] = words(key)
-	}
 	for i := 0; i < len(pending); i++ {
 		t := pending[i]
 		kind := t.at.routesAs()
 		if t.at.Existing && !t.at.missing || !t.at.missing && !slices.Contains(spec.BuiltInTypes, kind) {
 			r.open = append(r.open, t.at)
 		}
-		matched := false
-		for _, e := range t.at.out {
-			if e.matches(kind, &p, split) {
-				matched = true
-				visit(e.to, e, t)
-			}
+		matched := t.at.matching(p)
+		for _, e := range matched {
+			visit(e.to, e, t)
 		}
-		if !matched || p.anyKey || p.anyHeaders && kind == "headers" {
+		if len(matched) == 0 || p.anyHeaders && kind == "headers" {
 			visit(m.alternate(t.at), nil, t)
 		}
 	}
 	return r
 }
 
-func (e *edge) matches(kind string, p *probe, split [][]string) bool {
-	switch kind {
-	case "fanout":
-		return true
-	case "direct":
-		return p.anyKey || slices.Contains(p.keys, e.Key)
-	case "topic":
-		return p.anyKey || slices.ContainsFunc(split, func(key []string) bool { return matchTopic(e.words, key) })
-	case "headers":
-		return p.anyHeaders && e.Role == spec.User || matchHeaders(e.Args, p.headers)
-	}
-	return false
+// takes reports whether a binding on headers matches.
+func (e *edge) takes(p probe) bool {
+	return p.anyHeaders && e.Role == spec.User || matchHeaders(e.Args, p.headers)
 }
 
 // words splits a key. The empty key has no words, rather than one empty word.
@@ -98,26 +82,6 @@ func words(key string) []string {
 		return nil
 	}
 	return strings.Split(key, ".")
-}
-
-// matchTopic backs up only to the latest #, so no pattern takes more than quadratic time.
-func matchTopic(pattern, key []string) bool {
-	p, k, hash, resume := 0, 0, -1, 0
-	for k < len(key) {
-		switch {
-		case p < len(pattern) && pattern[p] == "#":
-			hash, resume = p, k
-			p++
-		case p < len(pattern) && (pattern[p] == "*" || pattern[p] == key[k]):
-			p, k = p+1, k+1
-		case hash >= 0:
-			resume++
-			p, k = hash+1, resume
-		default:
-			return false
-		}
-	}
-	return !slices.ContainsFunc(pattern[p:], func(word string) bool { return word != "#" })
 }
 
 // counts reports whether a headers binding looks at the header of that name.

@@ -37,6 +37,7 @@ type node struct {
 	delay      route.Mechanism
 	work       bool
 	in, out    []*edge
+	index      *index
 	// missing means that something names it, but nothing describes it.
 	missing bool
 	walk    int
@@ -161,6 +162,9 @@ func (n *node) ttl() (string, bool) {
 }
 
 func (n *node) bounded() bool { return n.has(spec.ArgMaxLength) || n.has(spec.ArgMaxBytes) }
+
+// moves reports whether messages leave the queue by themselves.
+func (n *node) moves() bool { return n.has(spec.ArgTTL) || n.sheds() }
 
 // sheds reports whether the queue dead-letters, or else drops, messages when it is full.
 func (n *node) sheds() bool { return n.bounded() && n.args[spec.ArgOverflow] != spec.RejectPublish }

@@ -32,7 +32,8 @@ type Arrival struct {
 	Queue string `json:"queue"`
 	// Path lists the exchanges on the way, from the first.
 	Path []Step `json:"path"`
-	// Then says what can become of the message. It is empty for a queue that has come up before.
+	// Then says what can become of the message. It is empty for a queue that has come up before,
+	// and past the limits that a note then states.
 	Then []Fate `json:"then,omitempty"`
 }
 
@@ -113,12 +114,24 @@ type tracer struct {
 	told  map[visit]bool
 	noted map[*node]bool
 	notes []string
+	// depth counts the dead-letter hops to the queue at hand, and listed the queues after any hop.
+	depth, listed int
 }
+
+// Past these limits, Route no longer says what can become of a message.
+const (
+	mostDepth  = 50
+	mostListed = 10_000
+)
+
+var cutShort = fmt.Sprintf("dead letters are followed for %d hops and to %d queues: start at a later queue to see more", mostDepth, mostListed)
 
 // visit is a queue and the way out of it, which decide all that follows.
 type visit struct {
 	queue *node
 	hop   hop
+	// unattended means that the message came by expiry or overflow, and may leave so, into a cycle.
+	unattended bool
 }
 
 // follow routes a message. The broker keeps it out of the queues in barred, those that it has left
@@ -132,14 +145,24 @@ func (t *tracer) follow(exchange string, p probe, barred []*node) []Arrival {
 	arrivals, fresh := make([]Arrival, len(trails)), make([]bool, len(trails))
 	for i, end := range trails {
 		h, _ := end.at.deadHop(p.keys[0])
-		arrivals[i], fresh[i] = Arrival{Queue: end.at.Name, Path: end.path()}, !t.told[visit{end.at, h}]
-		t.told[visit{end.at, h}] = true
+		v := visit{end.at, h, len(barred) > 0 && end.at.moves() && end.at.has(spec.ArgDeadExchange)}
+		arrivals[i], fresh[i] = Arrival{Queue: end.at.Name, Path: end.path()}, !t.told[v]
+		t.told[v] = true
 	}
+	if t.depth > 0 {
+		t.listed += len(trails)
+	}
+	t.depth++
 	for i, end := range trails {
-		if fresh[i] {
+		switch {
+		case !fresh[i]:
+		case t.depth <= mostDepth && t.listed <= mostListed:
 			arrivals[i].Then = t.fates(end.at, p, barred)
+		case !slices.Contains(t.notes, cutShort):
+			t.notes = append(t.notes, cutShort)
 		}
 	}
+	t.depth--
 	return arrivals
 }
 
@@ -182,10 +205,14 @@ func (t *tracer) fates(q *node, p probe, barred []*node) []Fate {
 			When: "fails", Text: fmt.Sprintf("it waits (%s) and is tried again; after the last attempt it is kept in queue %q", q.delay, dead),
 			Queues: []Arrival{{Queue: dead, Path: []Step{{Key: dead}}}},
 		})
-	case q.has(spec.ArgDeadExchange):
+	case q.has(spec.ArgDeadExchange), q.Existing:
 		fates = append(fates, t.deadLetter("fails", "once rejected, it", q, p, nil))
 	default:
-		fates = append(fates, Fate{When: "fails", Text: "it goes back to the queue; a consumer that rejects it for good deletes it"})
+		text := "it goes back to the queue; a consumer that rejects it for good deletes it"
+		if limit, limited := q.deliveryLimit(); limited {
+			text += fmt.Sprintf(", and so does the broker after more than %d returns", limit)
+		}
+		fates = append(fates, Fate{When: "fails", Text: text})
 	}
 	barred = append(slices.Clip(barred), q)
 	if ttl, ok := q.ttl(); ok {

@@ -136,6 +136,11 @@ func TestRouteRefusesAnExchangeThatTakesNoPublishes(t *testing.T) {
 }
 
 func TestGraphKeepsNamesAsText(t *testing.T) {
+	for name, want := range map[string]string{"direction TB": "direction#32;TB", "1.": "1#46;", "www.a.b": "www#46;a.b"} {
+		graph, err := inspect.Graph(topology.Queue(name))
+		require.NoError(t, err)
+		require.Contains(t, graph, want)
+	}
 	graph, err := inspect.Graph(topology.Queue("\")] <b>%%{`\x1b"))
 	require.NoError(t, err)
 	require.Equal(t, "flowchart LR\n  n0[(\"#34;#41;#93;#32;#60;b#62;#37;#37;#123;#96;U#43;001B<br>quorum\")]\n", graph)
