@@ -22,7 +22,7 @@ func (a additions) changes() []Change {
 		owner      route.Dest
 	}
 	type tally struct{ queues, exchanges, bindings int }
-	var changes []Change
+	changes := []Change{} // in JSON, a list
 	var order []group
 	tallies := map[group]*tally{}
 	tallyOf := func(o spec.Origin) *tally {

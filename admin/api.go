@@ -16,6 +16,8 @@ import (
 const (
 	requestTimeout = 2 * time.Minute
 	pageSize       = 500 // the most that a broker allows
+	// statsInterval is a little longer than a stock broker takes to renew its statistics.
+	statsInterval = 5200 * time.Millisecond
 )
 
 // api is the management API, for as long as one context lasts.

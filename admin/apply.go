@@ -169,7 +169,7 @@ func (c *Client) applyBlind(ctx context.Context, want *spec.Plan, policies []fil
 		return nil, fmt.Errorf("nothing was changed:\n%w", err)
 	}
 	plan := &Plan{
-		Vhost: c.conn.Vhost(), Changes: append([]Change{}, additions{pieces: missing}.changes()...),
+		Vhost: c.conn.Vhost(), Changes: additions{pieces: missing}.changes(),
 		Notes: []string{"policies were not checked, and bindings are declared but not listed: both need the management API"},
 	}
 	if opts.DryRun {

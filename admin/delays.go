@@ -14,30 +14,52 @@ import (
 // delays tells from the names in a vhost how its destinations are delayed.
 type delays struct {
 	*live
-	// ladders holds each ladder with its maximum, by the name of its start.
-	ladders map[string]route.Mechanism
 	// fixed lists the delays that any chain has, ascending.
 	fixed []time.Duration
+	// joined holds the source and destination of each of warren's own bindings.
+	joined map[[2]string]bool
+	// ladders remembers what ladder has worked out, by the name of the step's first queue.
+	ladders map[string]route.Mechanism
 }
 
 func (l *live) delays() delays {
-	d := delays{live: l, ladders: map[string]route.Mechanism{}}
+	d := delays{live: l, joined: map[[2]string]bool{}, ladders: map[string]route.Mechanism{}}
 	for dest := range l.objects {
-		switch kind, ladder, wait := classify(dest); kind {
-		case route.Ladder:
-			m := d.ladders[route.Start(ladder)]
-			if wait == route.FullLadder.Rungs()[route.Levels[0].Digits-1].TTL {
-				wait = route.Longest
-			}
-			d.ladders[route.Start(ladder)] = route.Mechanism{Kind: route.Ladder, Name: ladder, Max: max(m.Max, wait)}
-		case route.Fixed:
+		if kind, _, wait := classify(dest); kind == route.Fixed {
 			d.fixed = append(d.fixed, wait)
-		case route.None, route.Plugin:
 		}
 	}
 	slices.Sort(d.fixed)
 	d.fixed = slices.Compact(d.fixed)
+	for _, b := range l.bindings {
+		if b.own() {
+			d.joined[[2]string{b.Source, b.Destination}] = true
+		}
+	}
 	return d
+}
+
+// ladder finds how far up a ladder goes for one step. Destinations with different steps and maxima
+// share its queues, so that is its longest queue whose level leads down to the step's.
+func (d delays) ladder(name string, step time.Duration) route.Mechanism {
+	if m, ok := d.ladders[route.Wait(name, step)]; ok {
+		return m
+	}
+	m := route.Mechanism{Kind: route.Ladder, Name: name, Step: step, Max: route.Longest}
+	rungs, longest := m.Rungs(), step
+	for _, rung := range rungs {
+		leadsDown := rung.Unit == step || slices.ContainsFunc(rungs, func(low route.Hop) bool {
+			return low.Unit == step && d.joined[[2]string{route.After(name, rung.Unit), route.Wait(name, low.TTL)}]
+		})
+		if leadsDown && d.has(queueNamed(route.Wait(name, rung.TTL))) {
+			longest = max(longest, rung.TTL)
+		}
+	}
+	if top := route.Levels[0]; longest < top.Unit*time.Duration(top.Digits) {
+		m.Max = longest
+	}
+	d.ladders[route.Wait(name, step)] = m
+	return m
 }
 
 // classify reads the name of a piece in which messages wait: a ladder's queue, or a chain's queue or exchange.
@@ -72,9 +94,8 @@ func (d delays) of(dest route.Dest) (route.Mechanism, route.Exit) {
 	for _, exit := range exits {
 		for _, step := range route.Steps {
 			pointer := d.objects[route.Dest{Name: route.Pointer("", step, exit, dest.Name)}]
-			if m, ok := d.ladders[pointer.text(spec.ArgAlternate)]; ok {
-				m.Step, m.Max = step, max(m.Max, step)
-				return m, exit
+			if name, ok := strings.CutSuffix(pointer.text(spec.ArgAlternate), route.Start("")); ok {
+				return d.ladder(strings.TrimSuffix(name, "."), step), exit
 			}
 		}
 	}

@@ -31,7 +31,7 @@ func (c *Client) compare(ctx context.Context, a *api, want *spec.Plan, policies 
 	if err != nil {
 		return nil, err
 	}
-	d := &diff{Plan: &Plan{Vhost: a.vhost, Changes: []Change{}}, want: want, live: l, rules: l.rules(policies)}
+	d := &diff{Plan: &Plan{Vhost: a.vhost}, want: want, live: l, rules: l.rules(policies)}
 	for _, p := range want.Pieces {
 		if err := c.comparePiece(ctx, a, d, p); err != nil {
 			return nil, err

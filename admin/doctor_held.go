@@ -6,16 +6,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/spec"
 	"github.com/warren/warren/topology/file"
 )
-
-// statsInterval is a little longer than the broker takes to renew its statistics.
-const statsInterval = 5200 * time.Millisecond
 
 // checkHeld reports the queues whose held count does not fall over three samples. A busy queue
 // holds a few at any moment.

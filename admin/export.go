@@ -160,7 +160,7 @@ func (l *live) own() (pieces []spec.Piece) {
 		case ok:
 			p.Origin = known.Origin
 		case p.Exclusive || !route.Own(dest.Name):
-		case dest.Name == route.Parked || strings.HasPrefix(dest.Name, route.Migrating):
+		case dest.Name == route.Parked || dest.Name == route.ParkingGate || strings.HasPrefix(dest.Name, route.Migrating):
 			p.Origin = spec.Origin{Role: spec.Parked}
 		default:
 			p.Origin = spec.Origin{Role: spec.Exit}

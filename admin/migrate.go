@@ -186,6 +186,7 @@ func (m *migration) open(ctx context.Context) error {
 
 // empty moves the old queue's messages to the backlog, and makes sure that no more come.
 func (m *migration) empty(ctx context.Context) error {
+	diverted := time.Now()
 	if err := m.awaitQuiet(ctx); err != nil {
 		return err
 	}
@@ -195,14 +196,14 @@ func (m *migration) empty(ctx context.Context) error {
 	if err := m.drainAll(ctx, m.want.Name, backlog); err != nil {
 		return err
 	}
-	if err := m.awaitSettled(ctx); err != nil {
+	if err := m.awaitSettled(ctx, diverted); err != nil {
 		return err
 	}
 	n, err := m.count(ctx, m.name(backlog))
 	if err != nil {
 		return err
 	}
-	return m.fits(int64(n.Messages), 0)
+	return m.fits(int64(n.Messages), m.backlogBytes)
 }
 
 // retire deletes the old queue, after a last look.

@@ -19,7 +19,7 @@ const (
 	// settling lets messages that are being routed arrive, and a binding reach the other nodes.
 	settling = 250 * time.Millisecond
 	// statsPatience is how long the statistics may take to show an empty queue.
-	statsPatience = 30 * time.Second
+	statsPatience = 20 * time.Second
 	// shortLife is a TTL that could end before anyone has started the consumers again.
 	shortLife = time.Minute
 )
@@ -81,7 +81,7 @@ func consumed(q amqp.Queue) error {
 // fits checks that the new queue has room for the old one's messages.
 func (m *migration) fits(messages, bytes int64) error {
 	args := m.diff.rules.effective(m.want)
-	for arg, n := range map[string]int64{spec.ArgMaxLength: messages, spec.ArgMaxBytes: max(bytes, m.backlogBytes)} {
+	for arg, n := range map[string]int64{spec.ArgMaxLength: messages, spec.ArgMaxBytes: bytes} {
 		if limit, set := wire.AsInteger(args[arg]); set && n > limit {
 			return obstaclef("its messages come to %d, and the new %s is %d: consume them first, or raise the limit", n, arg, limit)
 		}
@@ -190,8 +190,11 @@ func (m *migration) awaitQuiet(ctx context.Context) error {
 
 // awaitSettled waits until the statistics show the drained queue empty. Only they count the
 // messages that a client has fetched and not settled, and dead letters that the queue still holds.
-func (m *migration) awaitSettled(ctx context.Context) error {
-	for deadline := time.Now().Add(statsPatience); ; {
+// Those from before the queue was diverted prove nothing.
+func (m *migration) awaitSettled(ctx context.Context, diverted time.Time) error {
+	deadline := time.Now().Add(statsPatience)
+	link.Sleep(ctx, time.Until(diverted.Add(statsInterval)))
+	for {
 		stats, err := m.api.queue(m.want.Name)
 		if err == nil {
 			err = steps(ctx, settle, func(ctx context.Context) error { return m.idle(ctx, 0) })
@@ -201,7 +204,7 @@ func (m *migration) awaitSettled(ctx context.Context) error {
 		}
 		if time.Now().After(deadline) {
 			return obstaclef("the broker does not show it as empty (unacknowledged: %s, held dead letters: %s, state: %s): "+
-				"see `warren doctor`, and that the management API collects statistics", stats.Unacked, stats.held(), stats.State)
+				"have its clients settle what they fetched, see `warren doctor`, and check that the management API collects statistics", stats.Unacked, stats.held(), stats.State)
 		}
 	}
 }

@@ -1,0 +1,28 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/warren/warren/topology"
+)
+
+// MigrationSteps returns the steps that replace q, in their order, so that a test can stop after any.
+func MigrationSteps(ctx context.Context, c *Client, q topology.QueueSpec) ([]func(context.Context) error, error) {
+	want, _, err := expand(q, Options{})
+	if err != nil {
+		return nil, err
+	}
+	a, err := c.api(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d, err := c.compare(ctx, a, want, nil, false)
+	if err != nil {
+		return nil, err
+	}
+	m := c.migration(a, d, d.migrations[0], Options{})
+	return []func(context.Context) error{
+		m.erect, m.open, m.divert, m.empty, m.retire, m.replace, m.refill, m.reconnect,
+		func(ctx context.Context) error { return m.remove(ctx, m.exchange(gate)) },
+	}, nil
+}
