@@ -75,9 +75,11 @@ func (s *subscription) cancel() error {
 	if s.e.queue.Kind() != spec.Classic {
 		s.awaitInFlight(f)
 	}
+	began := time.Now()
 	if err := s.call(func() error { return s.ch.Cancel(f.tag, false) }); err != nil {
 		return err
 	}
+	s.commitTime, s.singles = time.Since(began), 0 // a quorum queue commits a cancel behind all earlier verdicts
 	select {
 	case <-f.done:
 	case <-s.e.taking.Done(): // its pump may be waiting for the store
@@ -139,7 +141,19 @@ func (s *subscription) withdraw(standIn bool) (err error) {
 	s.e.settler.flush()
 	s.collect(nil)
 	s.tell(s.ch, false, unlimited)
+	s.letQueueCatchUp()
 	return nil
+}
+
+// letQueueCatchUp follows a burst of verdicts. With 32 of them uncommitted, the broker keeps further
+// ones for a quorum queue back: a new feed overtakes those, and closing the channel loses them.
+// Nothing tells when they have gone through, so this waits for the time of several commits.
+func (s *subscription) letQueueCatchUp() {
+	const burst = 24
+	if s.singles > burst && s.e.queue.Kind() != spec.Classic && !s.ch.IsClosed() {
+		link.Sleep(s.e.conn.Life(), min(max(4*s.commitTime, 2*fillTime), farewell))
+		s.singles = 0
+	}
 }
 
 // bounce hands back the message that a stand-in got from behind those that are going back.

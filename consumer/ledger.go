@@ -17,6 +17,7 @@ type ledger struct {
 	posted   []*delivery // settled since the last look
 	received uint64
 	highest  uint64
+	singles  int  // verdicts that took a frame each, since the queue last caught up
 	over     bool // the channel is gone
 	wake     chan struct{}
 }
@@ -92,6 +93,9 @@ func (l *ledger) tell(ch *amqp.Channel, patient bool, most int) (lingering bool)
 				through = 0
 			}
 			_ = ch.Ack(d.tag, false)
+		}
+		if d.tag != through {
+			l.singles++
 		}
 		d.told = true
 		most--

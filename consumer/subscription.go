@@ -40,8 +40,9 @@ type subscription struct {
 	subscribed bool
 	pumps      sync.WaitGroup
 
-	holding, nextGrowth time.Time // see grow
-	allowance           int       // how many verdicts the limit lets the broker be told now
+	holding, nextGrowth time.Time     // see grow
+	commitTime          time.Duration // of the latest cancel
+	allowance           int           // how many verdicts the limit lets the broker be told now
 }
 
 var errCancelled = errors.New("the broker cancelled the subscription")
@@ -149,6 +150,7 @@ func (s *subscription) finish() {
 		s.collect(nil)
 		s.tell(s.ch, false, unlimited)
 	}
+	s.letQueueCatchUp()
 }
 
 // close gives the channel up. The broker answers only after it has read the acks before it.

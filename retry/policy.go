@@ -31,6 +31,7 @@ type Policy struct {
 // Exponential doubles the wait from first up to longest, and varies each by up to a fifth so that
 // messages that failed together do not return together. It makes 10 attempts.
 func Exponential(first, longest time.Duration) Policy {
+	first, longest = min(first, route.LongestTTL), min(longest, route.LongestTTL) // or the jitter could overflow
 	return Policy{jittered: true, start: func() backoff.BackOff {
 		return backoff.NewExponentialBackOff(
 			backoff.WithInitialInterval(first), backoff.WithMaxInterval(max(first, longest)),
@@ -40,7 +41,7 @@ func Exponential(first, longest time.Duration) Policy {
 
 // Constant waits the same time after each failure. It makes 10 attempts.
 func Constant(wait time.Duration) Policy {
-	return From(func() backoff.BackOff { return backoff.NewConstantBackOff(wait) })
+	return From(func() backoff.BackOff { return backoff.NewConstantBackOff(max(wait, 0)) })
 }
 
 // Waits takes the waits in turn, and so makes one attempt more than there are waits.
