@@ -38,11 +38,6 @@ func durationFlag(flags *pflag.FlagSet, into *time.Duration, name string, preset
 	flags.Var(f, name, usage)
 }
 
-// timeFlag adds a flag that takes an RFC 3339 time.
-func timeFlag(flags *pflag.FlagSet, into *time.Time, name, usage string) {
-	flags.Var(&parsedFlag[time.Time]{into: into, parse: parseTime, kind: "time"}, name, usage)
-}
-
 // checkedFlag adds a flag that keeps its text, once parse has accepted it.
 func checkedFlag[T any](flags *pflag.FlagSet, into *string, parse func(string) (T, error), name, usage string) {
 	flags.Func(name, usage, func(text string) error {

@@ -21,10 +21,25 @@ type outlet struct {
 	// ctx is that of all messages. It outlives a signal, so that those under way are confirmed.
 	ctx  context.Context
 	stop context.CancelCauseFunc
+
+	exchanges map[string]firstTry
 }
 
+// firstTry is what the first message to an exchange has shown. Each message to a missing exchange
+// costs the channel, and has others sent again, so the next ones take its word for a while.
+type firstTry struct {
+	missing error
+	at      time.Time
+}
+
+const (
+	mostExchanges = 4096
+	missingFor    = time.Second
+	notFound      = 404
+)
+
 func (a *app) openOutlet(ctx context.Context, f *publishFlags) (o *outlet, err error) {
-	o = &outlet{publishFlags: f, stdout: a.stdout}
+	o = &outlet{publishFlags: f, stdout: a.stdout, exchanges: map[string]firstTry{}}
 	if !f.dryRun {
 		if o.conn, err = a.dial(ctx); err != nil {
 			return nil, err
@@ -59,12 +74,37 @@ func (o *outlet) send(m *messageLine, body []byte) (outcome func() error) {
 	if o.mayDrop {
 		options = append(options, publisher.MayDrop())
 	}
-	defer o.watch()()
-	confirmation := publisher.New[[]byte](o.conn, to).PublishAsync(o.ctx, m.Key, body, options...)
-	return func() error {
+	publish := func() func() error {
 		defer o.watch()()
-		return confirmation.Wait()
+		confirmation := publisher.New[[]byte](o.conn, to).PublishAsync(o.ctx, m.Key, body, options...)
+		return func() error {
+			defer o.watch()()
+			return confirmation.Wait()
+		}
 	}
+	if exchange, ok := to.(topology.ExchangeSpec); ok {
+		return o.tryFirst(exchange.Name(), publish)
+	}
+	return publish()
+}
+
+// tryFirst waits for the outcome of the first message to an exchange; see firstTry.
+func (o *outlet) tryFirst(exchange string, publish func() (outcome func() error)) (outcome func() error) {
+	switch try, tried := o.exchanges[exchange]; {
+	case tried && try.missing == nil:
+		return publish()
+	case tried && time.Since(try.at) < missingFor:
+		return known(try.missing)
+	case len(o.exchanges) == mostExchanges:
+		clear(o.exchanges)
+	}
+	err := publish()()
+	try := firstTry{at: time.Now()}
+	if broker, ok := errors.AsType[*warren.BrokerError](err); ok && broker.Code == notFound {
+		try.missing = err
+	}
+	o.exchanges[exchange] = try
+	return known(err)
 }
 
 // watch ends all publishing unless its result is called within the timeout.

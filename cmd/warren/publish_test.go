@@ -111,6 +111,12 @@ func TestBadLinesAreReportedWhileTheOthersGoOn(t *testing.T) {
 	}
 }
 
+func TestEveryLineToAMissingExchangeIsReported(t *testing.T) {
+	t.Parallel()
+	online(t).withInput(numbered(5000)).run("publish", "--jsonl", "--exchange", "absent").exits(1).
+		says(`line 5000: publish to exchange "absent"`, "published 0 messages, and 5000 lines failed")
+}
+
 func TestLinesReadTheSameHoweverTheyWereSaved(t *testing.T) {
 	t.Parallel()
 	const clean = `{"key":"注文","body":"text"}` + "\n" + `{"after":"1w","headers":{"n":1},"body":{"id": 7.0}}` + "\n"
