@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren"
@@ -171,4 +172,19 @@ func TestFixedChainKeepsThirtyDaysAndRefusesWhatIsNotListed(t *testing.T) {
 	r.Must(to.Publish(t.Context(), "", "x", publisher.After(0)))
 	r.Must(to.Publish(t.Context(), "", "x", publisher.At(time.Now().Add(-time.Hour))))
 	r.AwaitReady("q", 3)
+}
+
+func TestPermissionsCanFollowALaddersName(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	own := topology.Queue("billing.jobs").Delayed(delay.Ladder(delay.Name("billing"), delay.Step(delayTick), delay.Max(delayTick)))
+	other := topology.Queue("jobs").Delayed(delayByLadder(delayTick))
+	r.Declare(own, other)
+	conn, err := warren.Dial(t.Context(), r.Account(rabbithole.Permissions{Configure: "^$", Write: `^billing\.`, Read: "^$"}).String(), warren.Config{})
+	r.Must(err)
+	defer conn.Close()
+	r.Must(topology.Verify(t.Context(), conn, own))
+	r.Must(publisher.New[string](conn, own).Publish(t.Context(), "", "x", publisher.After(delayTick)))
+	wantDelayRefused(t, publisher.New[string](conn, other).Publish(t.Context(), "", "x", publisher.After(delayTick)), "403")
+	r.AwaitReady("billing.jobs", 1)
 }

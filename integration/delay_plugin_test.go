@@ -121,4 +121,8 @@ func TestLeavingTheDelayPluginWithAnExchangeOfItsType(t *testing.T) {
 	publish()
 	r.Must(old.ExchangeDelete("jobs", false, false))
 	r.AwaitReady("q", 3)
+
+	r.Declare(jobs.Delayed(delay.Fixed(time.Second)))
+	r.Must(old.Publish("warren.v1.fixed.1s.x.jobs.v2", "k", false, false, amqp.Publishing{}))
+	r.AwaitReady("q", 4)
 }
