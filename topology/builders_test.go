@@ -151,7 +151,7 @@ func TestValidateReportsEveryProblemAtOnce(t *testing.T) {
 		"refuses x-max-priority":           q("b").Quorum().MaxPriority(3),
 		"refuses x-delivery-limit":         q("c").Classic().DeliveryLimit(3),
 		"x-message-ttl is -1000":           q("d").TTL(-time.Second),
-		"overflow is sideways":             q("e").Overflow("sideways"),
+		`overflow is "sideways"`:           q("e").Overflow("sideways"),
 		"treats reject-publish-dlx":        q("f").Overflow(topology.RejectPublishDeadLetter),
 		"no dead-letter exchange":          q("g").DeadLetterKey("k"),
 		"give it in milliseconds":          q("h").Arg("x-own", time.Second),

@@ -109,7 +109,7 @@ func (g *gatherer) validateQueue(q *Queue) {
 func validateArguments(q *Queue, fail failFunc) {
 	for _, arg := range slices.Sorted(maps.Keys(q.Args)) {
 		if fix := CheckValue(arg, q.Args[arg]); fix != "" {
-			fail("%s is %.80s: %s", arg, strings.Trim(fmt.Sprintf("%#v", q.Args[arg]), `"`), fix)
+			fail("%s is %.80s: %s", arg, fmt.Sprintf("%#v", q.Args[arg]), fix)
 		}
 		if Refuses(q.Kind(), arg) {
 			fail("a %s queue refuses %s: remove it, or change the type", q.Kind(), arg)

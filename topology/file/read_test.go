@@ -101,6 +101,7 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{"queues: [{name: a, ttl: 1s, arguments: {x-message-ttl: 5}}]", "another field has set"},
 		{"exchanges: [{name: a, type: ｔｏｐｉｃ}]", `did you mean "topic"?`},
 		{"queues: [{name: a, bindings: [{exchange: x, key: [a, b]}]}]", `call the field "keys"`},
+		{"queues:\n- name:\u00a0a\n  ttl: 1s", "f:2: invalid YAML (mapping values are not allowed in this context): replace the no-break"},
 		{"queues: [a]", `a queue is "a"`},
 		{"queues:\n\t- name: a", "f:2: invalid YAML"},
 		{"queues:\n- name: caf\xe9", "f:2: this is neither UTF-8"},

@@ -57,6 +57,10 @@ func (d *decoder) failYAML(r *lineReader, err error) {
 		text = text[:start-1]
 		start = strings.LastIndexByte(text, '\n') + 1
 	}
+	// After a no-break space, "name: a" is plain text, and only the next line fails.
+	if above := strings.LastIndexByte(text[:max(start-1, 0)], '\n') + 1; strings.Contains(text[above:start], ":\u00a0") {
+		text, start = text[:start-1], above
+	}
 	d.fail(strings.Count(text, "\n")+1, fmt.Sprintf("invalid YAML (%.200s)", reason), yamlFix(reason, text[start:]))
 }
 

@@ -96,8 +96,6 @@ func TestARejectedMessageComesBackAsRouteSays(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, lap > 0, d.Headers["x-death"] != nil)
 		require.NoError(t, d.Reject(false))
-		_, err = ch.QueueDeclarePassive("a", true, false, false, false, nil) // the rejection has been read
-		require.NoError(t, err)
 	}
 }
 

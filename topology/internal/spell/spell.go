@@ -13,7 +13,9 @@ var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
 // Nearest returns the choice that is most like name, and whether it is close enough to be meant.
 func Nearest(name string, choices []string) (string, bool) {
-	plain := func(s string) string { return separators.Replace(strings.ToLower(norm.NFKC.String(fmt.Sprintf("%.255s", s)))) }
+	plain := func(s string) string {
+		return separators.Replace(strings.ToLower(norm.NFKC.String(fmt.Sprintf("%.255s", s))))
+	}
 	name = plain(name)
 	best, least := "", 1<<30
 	for _, choice := range choices {
