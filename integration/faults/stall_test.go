@@ -108,6 +108,9 @@ func stall(t *testing.T, nodes []*rabbit.Node, f fault) {
 	time.Sleep(stalledSpread + 10*time.Second) // by when all would have come without a stall
 	for name, tr := range trials {
 		t.Logf("%s: %d held %.0fs after the fault", name, tr.missing(), time.Since(mended).Seconds())
+		if n := tr.Ready("warren.parked"); n > 0 {
+			t.Fatalf("the fault parked %d messages that have a route", n)
+		}
 		remedies[name](tr.Rig)
 	}
 	for name, tr := range trials {

@@ -13,6 +13,10 @@ const (
 
 	// Parked names the queue for delayed messages that have no route, and the exchange in front of it.
 	Parked = "warren.parked"
+	// ParkingGate names the exchange between those two, and is meant to sort last. A broker on Mnesia
+	// restores bindings in the order of their exchanges' names, while its queues already dead-letter.
+	// With parking open before the rest, a restart would park messages that have a route.
+	ParkingGate = "~last." + version + "parked"
 	// DeadSuffix turns a work queue's name into that of its dead-letter queue.
 	DeadSuffix = ".dead"
 

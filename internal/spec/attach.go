@@ -7,8 +7,6 @@ import (
 	"github.com/warren/warren/internal/wire"
 )
 
-var parkedQueue = route.Dest{Queue: true, Name: route.Parked}
-
 // attach adds the pieces that delay messages for one destination.
 func (x expander) attach(t wire.Target, where string) {
 	if t.Via.Validate() != nil {
@@ -108,7 +106,7 @@ func (x expander) alternate(origin Origin) string {
 	name := route.Alternate(origin.Owner.Name)
 	x.parking()
 	x.exchange(origin, name, "headers", nil)
-	x.link(Link{Origin: origin, Source: name, To: parkedQueue, Args: map[string]any{"x-match": "all", wire.HeaderTo: origin.Owner.Header()}})
+	x.link(Link{Origin: origin, Source: name, To: route.Dest{Name: route.Parked}, Args: map[string]any{"x-match": "all", wire.HeaderTo: origin.Owner.Header()}})
 	return name
 }
 
@@ -117,7 +115,9 @@ func (x expander) parking() map[string]any {
 	origin := Origin{Role: Parked}
 	x.exchange(origin, route.Parked, "fanout", nil)
 	x.queue(origin, &Queue{Common: Common{Name: route.Parked}})
-	x.link(Link{Origin: origin, Source: route.Parked, To: parkedQueue})
+	x.exchange(origin, route.ParkingGate, "fanout", nil)
+	x.link(Link{Origin: origin, Source: route.Parked, To: route.Dest{Name: route.ParkingGate}})
+	x.link(Link{Origin: origin, Source: route.ParkingGate, To: route.Dest{Queue: true, Name: route.Parked}})
 	return map[string]any{ArgAlternate: route.Parked}
 }
 
