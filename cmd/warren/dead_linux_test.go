@@ -28,7 +28,8 @@ func TestDeadTakesLittleMemoryForManyMessages(t *testing.T) {
 	for i := range n {
 		confirm, err := ch.PublishWithDeferredConfirm("", "orders.dead", true, false, amqp.Publishing{
 			Body: fmt.Appendf(nil, "%1024d", i), Headers: amqp.Table{
-				"warren-dead-queue": "orders", "warren-dead-error": fmt.Sprint("no stock for order ", i), "warren-key": strconv.Itoa(i % 2),
+				"warren-dead-queue": "orders", "warren-dead-error": fmt.Sprint("no stock for order ", i),
+				"warren-exchange": "shop", "warren-key": strconv.Itoa(i % 2),
 			},
 		})
 		if c.Must(err); i%1000 == 999 {
