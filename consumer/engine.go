@@ -226,7 +226,10 @@ func (e *engine) protect(f func() error) (err error) {
 			e.log.Error("a handler panicked", "panic", value, "stack", string(debug.Stack()))
 		}
 	}()
-	return f()
+	if err = f(); err != nil {
+		_ = err.Error() // a nil pointer in an error panics here, rather than where nothing recovers
+	}
+	return err
 }
 
 // outlast returns a context that ends after limit, or grace after ctx does. It suits a request whose

@@ -112,6 +112,7 @@ func TestHandlersThatEndBadlyAreRetriedAndTheConsumerGoesOn(t *testing.T) {
 	r := setUp(t, work)
 	for want, handle := range map[string]consumer.Handler[int]{
 		"panic: boom":               func(context.Context, number) error { panic("boom") },
+		"nil pointer":               func(context.Context, number) error { return (*os.PathError)(nil) },
 		"runtime.Goexit":            func(context.Context, number) error { runtime.Goexit(); return nil },
 		"context deadline exceeded": func(ctx context.Context, _ number) error { <-ctx.Done(); return ctx.Err() },
 	} {
