@@ -24,7 +24,7 @@ import (
 const (
 	mostUnanswered = 2048
 	// mostBacklog slows the clients down to what the machine can handle, so that lateness shows faults and not load.
-	mostBacklog = 4000
+	mostBacklog = 3000
 	feedEvery   = 20 * time.Millisecond
 )
 

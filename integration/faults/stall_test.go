@@ -12,12 +12,10 @@ import (
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
 
 	"github.com/warren/warren/consumer"
-	"github.com/warren/warren/delay"
 	"github.com/warren/warren/internal/testenv/await"
 	"github.com/warren/warren/internal/testenv/rabbit"
 	"github.com/warren/warren/internal/testenv/rig"
 	"github.com/warren/warren/publisher"
-	"github.com/warren/warren/topology"
 )
 
 const (
@@ -25,22 +23,19 @@ const (
 	stalledSpread   = 19 * time.Second
 )
 
-var stallQueue = topology.WorkQueue("stalled").Bind(stallExchange, "k").Delayed(stallLadder)
-var stallExchange = topology.Exchange("stalled", topology.Direct).Delayed(stallLadder)
-var stallLadder = delay.Ladder(delay.Max(stalledSpread))
-
 // remedies are what a client might do about a stall. Each is tried in a vhost of its own, over the same fault.
 var remedies = map[string]func(*rig.Rig){
 	"nothing":       func(*rig.Rig) {},
-	"declare again": func(r *rig.Rig) { r.Declare(stallQueue) },
+	"declare again": func(r *rig.Rig) { r.Declare(work) },
 	"more traffic": func(r *rig.Rig) {
 		for wait := time.Second; wait <= stalledSpread; wait += time.Second {
-			_ = publisher.New[int](r.Conn, stallExchange).Publish(r.T.Context(), "k", -1, publisher.After(wait)) // may meet a queue without a leader
+			_ = publisher.New[int](r.Conn, jobs).Publish(r.T.Context(), "job", -1, publisher.After(wait)) // may meet a queue without a leader
 		}
 	},
 	"change a policy": func(r *rig.Rig) {
 		answered(r.T)(r.Management().PutPolicy(r.Vhost, "nudge", rabbithole.Policy{
-			Pattern: `warren\.v1\.`, ApplyTo: "queues", Definition: rabbithole.PolicyDefinition{"dead-letter-strategy": "at-least-once"},
+			Pattern: `warren\.v1\.`, ApplyTo: "queues", Priority: -1000,
+			Definition: rabbithole.PolicyDefinition{"dead-letter-strategy": "at-least-once"},
 		}))
 		answered(r.T)(r.Management().DeletePolicy(r.Vhost, "nudge"))
 	},
@@ -89,8 +84,8 @@ func stall(t *testing.T, nodes []*rabbit.Node, f fault) {
 	trials := map[string]*trial{}
 	for name := range remedies {
 		tr := &trial{Rig: newRig(t, nodes[0]), arrived: map[int]bool{}}
-		tr.Declare(stallQueue)
-		tr.Start(consumer.New(tr.Conn, stallQueue, tr.handle, consumer.Config{}))
+		tr.Declare(work)
+		tr.Start(consumer.New(tr.Conn, work, tr.handle, consumer.Config{}))
 		trials[name] = tr
 	}
 	outlastCreation()
@@ -98,9 +93,9 @@ func stall(t *testing.T, nodes []*rabbit.Node, f fault) {
 		batch := make([]publisher.Message[int], stalledMessages)
 		for i := range batch {
 			wait := stalledSpread * time.Duration(i+1) / stalledMessages
-			batch[i] = publisher.Message[int]{Key: "k", Body: i, Options: []publisher.Option{publisher.After(wait)}}
+			batch[i] = publisher.Message[int]{Key: "job", Body: i, Options: []publisher.Option{publisher.After(wait)}}
 		}
-		tr.Must(publisher.New[int](tr.Conn, stallExchange).PublishBatch(t.Context(), batch))
+		tr.Must(publisher.New[int](tr.Conn, jobs).PublishBatch(t.Context(), batch))
 	}
 	f.inflict(&run{t: t, nodes: nodes})
 	mended := time.Now()
