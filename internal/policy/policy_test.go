@@ -1,7 +1,7 @@
 package policy_test
 
 import (
-	"net/http"
+	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
@@ -15,13 +15,25 @@ import (
 	"github.com/warren/warren/internal/policy"
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/spec"
+	"github.com/warren/warren/internal/testenv/await"
 	"github.com/warren/warren/internal/testenv/rig"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func put(r *rig.Rig, p policy.Policy) (*http.Response, error) {
-	return r.Management().PutPolicy(r.Vhost, p.Name, rabbithole.Policy{Pattern: p.Pattern, ApplyTo: p.ApplyTo, Priority: p.Priority, Definition: p.Definition})
+func put(r *rig.Rig, p policy.Policy) {
+	settings := rabbithole.Policy{Pattern: p.Pattern, ApplyTo: p.ApplyTo, Priority: p.Priority, Definition: p.Definition}
+	r.Answered(r.Management().PutPolicy(r.Vhost, p.Name, settings)) //nolint:bodyclose // Answered closes it
+}
+
+// applied returns a queue's policy. Older brokers report it only with the statistics, which lag.
+func applied(r *rig.Rig, queue string) string {
+	live, err := r.Management().GetQueueWithParameters(r.Vhost, queue, url.Values{"disable_stats": {"true"}})
+	if err == nil && live.Policy == "" {
+		live, err = r.Management().GetQueue(r.Vhost, queue)
+	}
+	r.Must(err)
+	return live.Policy
 }
 
 func TestTheBrokerPicksTheSamePolicy(t *testing.T) {
@@ -34,17 +46,23 @@ func TestTheBrokerPicksTheSamePolicy(t *testing.T) {
 		require.NoError(t, err)
 		queues = append(queues, q)
 	}
-	base := policy.Policy{Name: "base", Pattern: ".*", ApplyTo: "all", Definition: map[string]any{"max-length-bytes": 9000}}
-	r.Answered(put(r, base))
+	everywhere, round := map[string]any{"max-length-bytes": 9000}, 0
 	agree := func(pattern, applyTo string, definition map[string]any) {
-		p := policy.Policy{Name: "top", Pattern: pattern, ApplyTo: applyTo, Priority: 1, Definition: definition}
-		r.Answered(put(r, p))
+		// Each round has its own names and outranks the last, so a stale answer cannot pass.
+		round += 2
+		base := policy.Policy{Name: fmt.Sprint("base", round), Pattern: ".*", ApplyTo: "all", Priority: round, Definition: everywhere}
+		top := policy.Policy{Name: fmt.Sprint("top", round), Pattern: pattern, ApplyTo: applyTo, Priority: round + 1, Definition: definition}
+		put(r, top)
+		put(r, base)
 		for _, q := range queues {
-			live, err := r.Management().GetQueueWithParameters(r.Vhost, q.Name, url.Values{"disable_stats": {"true"}})
-			require.NoError(t, err)
-			rule, tied := policy.Compile([]policy.Policy{base, p}).For(q)
-			require.Equal(t, live.Policy, rule.Name, "%s under %v", q.Name, p)
+			rule, tied := policy.Compile([]policy.Policy{base, top}).For(q)
 			require.Nil(t, tied)
+			var got string
+			await.Until(t, "a new policy on "+q.Name, func() bool {
+				got = applied(r, q.Name)
+				return got == base.Name || got == top.Name
+			})
+			require.Equal(t, got, rule.Name, "%s under %v", q.Name, top)
 		}
 	}
 	for key, value := range map[string]any{
@@ -54,9 +72,9 @@ func TestTheBrokerPicksTheSamePolicy(t *testing.T) {
 	} {
 		agree("^q", "queues", map[string]any{key: value})
 	}
-	agree(".*", "exchanges", base.Definition)
+	agree(".*", "exchanges", everywhere)
 	for _, pattern := range []string{`^(?!q\.s).*`, `(?<!ic)$(?<=[cm])`, `(?i)^(?=.*U.*U)Q\b`, `[(?!]|(?<=\.)(c|s)\w{5}$`} {
-		agree(pattern, "all", base.Definition)
+		agree(pattern, "all", everywhere)
 	}
 }
 
