@@ -55,7 +55,7 @@ func TestPublishFindsTheDelayByItself(t *testing.T) {
 	if m = await.Receive(t, arrivals); m.Body != "at" || m.At.Before(due) {
 		t.Errorf("got %+v, due at %s", m, due)
 	}
-	c.run("publish", "--exchange", "shop", "--key", "order.x", "--after", "1w", "x").exits(1).says("7d")
+	c.run("publish", "--exchange", "shop", "--key", "order.x", "--after", "1w", "x").exits(1).says("over the ladder's maximum")
 	c.run("publish", "--exchange", "shop", "--key", "nobody", "x").exits(1).says("nobody")
 	c.ok("publish", "--exchange", "shop", "--key", "nobody", "--may-drop", "x")
 }
