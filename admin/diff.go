@@ -2,9 +2,7 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/warren/warren/internal/declare"
@@ -19,6 +17,8 @@ type diff struct {
 	want  *spec.Plan
 	live  *live
 	rules rules
+	// verdicts remembers which differences the broker takes for a conflict.
+	verdicts map[string]bool
 
 	absent     additions
 	migrations []spec.Piece
@@ -31,11 +31,14 @@ func (c *Client) compare(ctx context.Context, a *api, want *spec.Plan, policies 
 	if err != nil {
 		return nil, err
 	}
-	d := &diff{Plan: &Plan{Vhost: a.vhost}, want: want, live: l, rules: l.rules(policies)}
+	d := &diff{Plan: &Plan{Vhost: a.vhost}, want: want, live: l, rules: l.rules(policies), verdicts: map[string]bool{}}
 	for _, p := range want.Pieces {
-		if err := c.comparePiece(ctx, a, d, p); err != nil {
+		if err := c.comparePiece(ctx, d, p); err != nil {
 			return nil, err
 		}
+	}
+	if err := c.countStakes(ctx, a, d); err != nil {
+		return nil, err
 	}
 	d.listUnlisted()
 	d.compareLinks(prune)
@@ -44,7 +47,7 @@ func (c *Client) compare(ctx context.Context, a *api, want *spec.Plan, policies 
 	return d, d.countQueues(a)
 }
 
-func (c *Client) comparePiece(ctx context.Context, a *api, d *diff, p spec.Piece) (err error) {
+func (c *Client) comparePiece(ctx context.Context, d *diff, p spec.Piece) (err error) {
 	o, exists := d.live.objects[p.Dest]
 	change := Change{Action: Conflict, Item: itemOf(p.Dest), Fix: declare.WayOut(false)}
 	if exists && !p.Existing {
@@ -64,9 +67,6 @@ func (c *Client) comparePiece(ctx context.Context, a *api, d *diff, p spec.Piece
 	case len(change.Fields) == 0:
 	case theirs:
 		change.Action, change.Fix = Replace, declare.WayOut(true)
-		if change.Messages, err = c.atStake(ctx, a, o); err != nil {
-			return err
-		}
 		d.migrations = append(d.migrations, p)
 		d.Changes = append(d.Changes, change)
 	case p.Role == spec.Pointer:
@@ -87,93 +87,35 @@ func unfinished(queue string) Change {
 	}
 }
 
-// compared lists the settings that every broker compares when a queue (true) or an exchange is declared again.
-var compared = map[bool][]string{
-	false: {"type", "durable", "auto_delete", "internal", spec.ArgAlternate},
-	true: {
-		"durable", "auto_delete", "exclusive", spec.ArgType, spec.ArgTTL, spec.ArgExpires,
-		spec.ArgMaxLength, spec.ArgMaxBytes, spec.ArgOverflow, spec.ArgDeadExchange, spec.ArgDeadKey,
-	},
-}
-
-// conflicting returns the differences between p and o, if Declare would not let them pass.
-func (c *Client) conflicting(ctx context.Context, d *diff, p spec.Piece, o object) ([]Field, error) {
-	fields := differences(settings(o.piece(p.Dest)), settings(p))
-	fields = slices.DeleteFunc(fields, func(f Field) bool {
-		return f.Name == spec.ArgType && f.New == none && o.Type == spec.Classic ||
-			f.Name == spec.ArgAlternate && declare.Harmless(p, f.Name, f.Old)
-	})
-	certain := func(f Field) bool {
-		return slices.Contains(compared[p.Queue], f.Name) && (f.Name != spec.ArgType || f.New != none)
+// countStakes fills in the messages of the queues to replace. Statistics lag, so the first few
+// queues are also asked themselves.
+func (c *Client) countStakes(ctx context.Context, a *api, d *diff) error {
+	if len(d.migrations) == 0 {
+		return nil
 	}
-	if len(fields) == 0 || slices.ContainsFunc(fields, certain) || p.Role != spec.User && p.Role != spec.Dead {
-		return fields, nil
-	}
-	// Only the broker knows which other arguments it compares, and the vhost's default type.
-	conflict, err := c.conflicts(ctx, p)
-	if err != nil || conflict {
-		return fields, err
-	}
-	for _, f := range fields {
-		if f.Name != spec.ArgType {
-			d.Notes = append(d.Notes, fmt.Sprintf("%s: %s is %s on the broker but %s here; the broker lets that pass, and keeps its own", p.Dest, f.Name, f.Old, f.New))
-		}
-	}
-	return nil, nil
-}
-
-// conflicts reports whether p exists with other settings.
-func (c *Client) conflicts(ctx context.Context, p spec.Piece) (bool, error) {
-	err := c.declarer().Conflicts(ctx, &spec.Plan{Pieces: []spec.Piece{p}})
-	if _, conflict := errors.AsType[*declare.Conflict](err); conflict {
-		return true, nil
-	}
-	return false, err
-}
-
-// piece describes o as it could be declared.
-func (o object) piece(dest route.Dest) spec.Piece {
-	p := spec.Piece{
-		Origin: spec.Origin{Role: spec.User, Owner: dest}, Dest: dest, Type: o.Type, Args: o.Arguments,
-		Durable: o.Durable, AutoDelete: bool(o.AutoDelete), Internal: o.Internal && !dest.Queue, Exclusive: o.Exclusive,
-	}
-	if dest.Queue {
-		p.Type, p.Args = "", map[string]any{}
-		maps.Copy(p.Args, o.Arguments)
-		p.Args[spec.ArgType] = o.Type
-	}
-	return p
-}
-
-func settings(p spec.Piece) map[string]any {
-	all := map[string]any{}
-	maps.Copy(all, p.Args)
-	all["type"], all["durable"], all["auto_delete"] = p.Type, p.Durable || p.Exclusive, p.AutoDelete
-	all["internal"], all["exclusive"] = p.Internal, p.Exclusive
-	return all
-}
-
-func differences(old, wanted map[string]any) (fields []Field) {
-	both := maps.Clone(old)
-	maps.Copy(both, wanted)
-	for _, name := range slices.Sorted(maps.Keys(both)) {
-		if f := (Field{name, shown(old, name), shown(wanted, name)}); f.Old != f.New {
-			fields = append(fields, f)
-		}
-	}
-	return fields
-}
-
-// atStake takes the ready count from the queue itself, since the statistics lag.
-func (c *Client) atStake(ctx context.Context, a *api, o object) (Count, error) {
-	stats, err := a.queue(o.Name)
+	queues, err := a.objects("queues", counts)
 	if err != nil {
-		return Count{}, err
+		return err
 	}
-	if now, sure, err := c.look(ctx, o.Name); err == nil && sure {
-		return known(int64(now.Messages) + stats.Unacked.N + stats.Dead.N), nil
+	stats := map[string]object{}
+	for _, o := range queues {
+		stats[o.Name] = o
 	}
-	return stats.Messages, context.Cause(ctx)
+	toAsk := 25
+	for i, change := range d.Changes {
+		if change.Action != Replace {
+			continue
+		}
+		o := stats[change.Name]
+		d.Changes[i].Messages = o.Messages
+		if toAsk--; toAsk < 0 {
+			continue
+		}
+		if now, sure, _ := c.look(ctx, change.Name); sure { // else the statistics have to do
+			d.Changes[i].Messages = known(int64(now.Messages) + o.Unacked.N + o.Dead.N)
+		}
+	}
+	return context.Cause(ctx)
 }
 
 func (d *diff) compareLinks(prune bool) {

@@ -81,6 +81,9 @@ func (x *exam) about(names []string, severity Severity, check, text, fix string)
 
 func (x *exam) checkAlarms() {
 	health, err := x.api.HealthCheckAlarms()
+	if err == nil && !health.Ok() && len(health.Alarms) == 0 {
+		err = fmt.Errorf("the check failed: %s", health.Reason)
+	}
 	if err != nil {
 		x.found(Finding{Severity: Warning, Check: "alarm", Text: x.api.failed("read alarms", err).Error(), Fix: "run `rabbitmq-diagnostics alarms` on a node"})
 	}
