@@ -23,7 +23,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func put(r *rig.Rig, p policy.Policy) {
 	settings := rabbithole.Policy{Pattern: p.Pattern, ApplyTo: p.ApplyTo, Priority: p.Priority, Definition: p.Definition}
-	r.Answered(r.Management().PutPolicy(r.Vhost, p.Name, settings)) //nolint:bodyclose // Answered closes it
+	r.Answered(r.Management().PutPolicy(r.Vhost, p.Name, settings))
 }
 
 // applied returns a queue's policy. Older brokers report it only with the statistics, which lag.
