@@ -27,7 +27,7 @@ var inequivalent = regexp.MustCompile(`(?s)inequivalent arg '([^']+)'.* but curr
 // within reach. That holds for every quorum queue but those with warren's huge limit, since a policy
 // can set one unseen. AMQP tells a queue's arguments only by refusing others, one at a time.
 func (p *pass) mayHaveLimit(ctx context.Context) (bool, error) {
-	args := amqp.Table{spec.ArgType: spec.Quorum, spec.ArgDeliveryLimit: int64(spec.NoDeliveryLimit)}
+	args := amqp.Table{spec.ArgType: spec.Quorum, spec.ArgDeliveryLimit: spec.NoDeliveryLimit}
 	limited := !strings.HasSuffix(p.queue, route.DeadSuffix) // if the broker will not say
 	if route.Own(p.queue) {
 		return false, nil
