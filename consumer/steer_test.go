@@ -101,7 +101,7 @@ func TestPauseHandsMessagesBackAndResumeKeepsTheOrder(t *testing.T) {
 				equal(t, "handled", len(seen.all()), stop)
 				c.Resume()
 			}
-			equal(t, "order", seen.await(t, n), upTo(n))
+			requireOrderAfterHandBack(r, q, seen.await(t, n))
 			r.Must(r.Conn.Health())
 		})
 	}

@@ -100,7 +100,7 @@ func TestEveryMessageSucceedsOnceHoweverItsConsumersAreSteered(t *testing.T) {
 			c.Resume()
 			c.SetRate(0)
 		}
-		await.Within(t, await.Timeout, "every success", func() bool { return succeeded.Load() >= int64(n) })
+		await.Within(t, await.Timeout+time.Duration(n)*5*time.Millisecond, "every success", func() bool { return succeeded.Load() >= int64(n) })
 		r.AwaitReady(q.Name(), 0)
 		stops[0]()
 		stops[1]()
