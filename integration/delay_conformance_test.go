@@ -179,20 +179,20 @@ func TestPublisherDiscoversTheDelayMechanism(t *testing.T) {
 
 func TestDelayToADestinationThatIsNotAttachedIsRefused(t *testing.T) {
 	eachDelayWay(t, func(t *testing.T, r *rig.Rig, via delayWay) {
-		m, plain := via(delayTick), topology.Exchange("plain", topology.Fanout)
+		m, plain := via(2*time.Second), topology.Exchange("plain", topology.Fanout)
 		queue := topology.Queue("q").Bind(plain)
 		r.Declare(topology.Exchange("other", topology.Fanout).Delayed(m), queue)
 		for _, to := range []topology.Destination{
 			plain, plain.Delayed(m), queue, queue.Delayed(m), topology.ExistingExchange("missing"), topology.ExistingExchange("amq.fanout"),
 			topology.Exchange("plain", "x-delayed-message"),
 		} {
-			wantDelayRefused(t, publisher.New[string](r.Conn, to).Publish(t.Context(), "", "x", publisher.After(delayTick)), to.Name(), "declare")
+			wantDelayRefused(t, publisher.New[string](r.Conn, to).Publish(t.Context(), "", "x", publisher.After(2*time.Second)), to.Name(), "declare")
 		}
 		if n := r.Ready("q"); n != 0 {
 			t.Errorf("%d refused messages were delivered", n)
 		}
 		r.Declare(plain.Delayed(m))
-		r.Must(publisher.New[string](r.Conn, plain).Publish(t.Context(), "", "x", publisher.After(delayTick)))
+		r.Must(publisher.New[string](r.Conn, plain).Publish(t.Context(), "", "x", publisher.After(2*time.Second)))
 		r.AwaitReady("q", 1)
 	})
 }
@@ -204,7 +204,9 @@ func TestDelayWithNoRouteIsParkedWhileAnImmediateMessageIsReturned(t *testing.T)
 		parked := rig.Listen[string](r, topology.Queue("warren.parked").Existing(), consumer.Config{})
 		for _, key := range []string{"nobody.listens", ""} {
 			wantDelayError(t, publisher.New[string](r.Conn, x).Publish(t.Context(), key, "now"), "unroutable")
-			r.Must(publisher.New[string](r.Conn, x).Publish(t.Context(), key, "later", publisher.After(delayTick)))
+			delayUnrouted(r, func() error {
+				return publisher.New[string](r.Conn, x).Publish(t.Context(), key, "later", publisher.After(delayTick))
+			})
 			if m := await.Receive(t, parked); m.Body != "later" || m.Exchange != "shop" || m.Key != key {
 				t.Errorf("parked: %+v", m.Message)
 			}

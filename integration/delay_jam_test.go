@@ -2,6 +2,7 @@ package integration_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/testenv/await"
@@ -13,7 +14,8 @@ import (
 // A queue stops dead lettering at 32 messages that it cannot deliver, for three minutes at least.
 func TestDelayTroubleAtOneDestinationHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
-	r, m, each := rig.New(t), delayByLadder(delayTick), delayScale(100, 1000)
+	const wait = 5 * time.Second
+	r, m, each := rig.New(t), delayByLadder(wait), delayScale(100, 1000)
 	exchange := func(name string) topology.ExchangeSpec { return topology.Exchange(name, topology.Topic).Delayed(m) }
 	exit := func(kind route.Exit, name string) string { return route.ExitQueue("", kind, name) }
 	bounded := func(name string) topology.QueueSpec { return topology.Queue(name).Classic().MaxLength(5) }
@@ -28,7 +30,7 @@ func TestDelayTroubleAtOneDestinationHoldsUpNoOther(t *testing.T) {
 		for i := range batch {
 			batch[i] = publisher.Message[int]{Key: key, Body: i}
 		}
-		r.Must(publisher.New[int](r.Conn, to, publisher.After(delayTick)).PublishBatch(t.Context(), batch))
+		r.Must(publisher.New[int](r.Conn, to, publisher.After(wait)).PublishBatch(t.Context(), batch))
 	}
 	for _, to := range []topology.Destination{unbound, deleted, full, theirs, small} {
 		send(to, "a.b", each)

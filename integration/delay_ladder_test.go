@@ -176,15 +176,16 @@ func TestFixedChainKeepsThirtyDaysAndRefusesWhatIsNotListed(t *testing.T) {
 
 func TestPermissionsCanFollowALaddersName(t *testing.T) {
 	t.Parallel()
+	const wait = 3 * time.Second
 	r := rig.New(t)
-	own := topology.Queue("billing.jobs").Delayed(delay.Ladder(delay.Name("billing"), delay.Step(delayTick), delay.Max(delayTick)))
-	other := topology.Queue("jobs").Delayed(delayByLadder(delayTick))
+	own := topology.Queue("billing.jobs").Delayed(delay.Ladder(delay.Name("billing"), delay.Step(time.Second), delay.Max(wait)))
+	other := topology.Queue("jobs").Delayed(delayByLadder(wait))
 	r.Declare(own, other)
 	conn, err := warren.Dial(t.Context(), r.Account(rabbithole.Permissions{Configure: "^$", Write: `^billing\.`, Read: "^$"}).String(), warren.Config{})
 	r.Must(err)
 	defer conn.Close()
 	r.Must(topology.Verify(t.Context(), conn, own))
-	r.Must(publisher.New[string](conn, own).Publish(t.Context(), "", "x", publisher.After(delayTick)))
-	wantDelayRefused(t, publisher.New[string](conn, other).Publish(t.Context(), "", "x", publisher.After(delayTick)), "403")
+	r.Must(publisher.New[string](conn, own).Publish(t.Context(), "", "x", publisher.After(wait)))
+	wantDelayRefused(t, publisher.New[string](conn, other).Publish(t.Context(), "", "x", publisher.After(wait)), "403")
 	r.AwaitReady("billing.jobs", 1)
 }

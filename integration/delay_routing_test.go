@@ -114,7 +114,7 @@ func delayRoutesAlike(r *rig.Rig, queues []string, count int, publish func(n int
 	}
 	now.drain(r, ch, queues)
 	for n := range count {
-		r.Must(publish(n, id(n), publisher.After(delays[n%len(delays)])))
+		delayUnrouted(r, func() error { return publish(n, id(n), publisher.After(delays[n%len(delays)])) })
 	}
 	queues = append(queues, "warren.parked")
 	await.Until(r.T, "every delayed message", func() bool { later.drain(r, ch, queues); return len(later) == count })

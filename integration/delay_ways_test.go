@@ -12,6 +12,7 @@ import (
 
 	"github.com/warren/warren"
 	"github.com/warren/warren/delay"
+	"github.com/warren/warren/internal/testenv/await"
 	"github.com/warren/warren/internal/testenv/rig"
 	"github.com/warren/warren/warrentest"
 )
@@ -59,6 +60,15 @@ func delayWatch(r *rig.Rig, queue string) <-chan amqp.Delivery {
 	deliveries, err := r.Channel().Consume(queue, "", true, false, false, false, nil)
 	r.Must(err)
 	return deliveries
+}
+
+// delayUnrouted publishes a delayed message that may have no route. On a busy machine a short delay
+// can be over before the message is sent; it is then returned like any immediate one, and sent again.
+func delayUnrouted(r *rig.Rig, publish func() error) {
+	r.T.Helper()
+	var err error
+	await.Until(r.T, "a delayed publish", func() bool { err = publish(); return !errors.Is(err, warren.ErrUnroutable) })
+	r.Must(err)
 }
 
 func wantDelayRefused(t *testing.T, err error, words ...string) {

@@ -124,7 +124,7 @@ func TestARefusedChangeLeavesTheBookingStanding(t *testing.T) {
 	cancel()
 	for want, err := range map[string]error{
 		"not on the fixed chain": d.Move(ctx, "a", "", "x", publisher.After(time.Hour)),
-		"does not exist":         schedule.New[string](d.Conn, topology.Queue("missing"), d.store).Book(ctx, "a", "", "x", publisher.After(soon)),
+		"does not exist":         schedule.New[string](d.Conn, topology.Queue("missing"), d.store).Book(ctx, "a", "", "x", publisher.After(time.Hour)),
 		"context canceled":       d.Book(ended, "a", "", "x"),
 		"needs a name":           d.Book(ctx, "", "", "x"),
 		"no store":               schedule.New[string](d.Conn, d.queue, nil).Book(ctx, "a", "", "x"),

@@ -121,7 +121,7 @@ func (r run) declare(ctx context.Context, line *link.Line, p spec.Piece) error {
 func (r run) declareOn(ctx context.Context, line *link.Line, p spec.Piece) error {
 	declare := func() error {
 		request := func(ch *amqp.Channel) error { return r.request(ch, p) }
-		if p.Exclusive || p.Role != spec.User && p.Role != spec.Dead {
+		if p.Exclusive || p.Role != spec.User && p.Role != spec.Dead && p.Role != spec.Pointer {
 			return line.Call(request)
 		}
 		return line.About(p.Name, conflictText+len(p.Name), request) // the value may quote the name again

@@ -13,15 +13,15 @@ import (
 )
 
 // ErrUntold means that the broker refused a request, and could not say why.
-var ErrUntold = errors.New("the broker refused, and its reason is too long for AMQP")
+var ErrUntold = errors.New("the broker refused, and could not encode its reason")
 
 // About is Call for a request whose refusal quotes name and the vhost among rest other bytes.
 //
-// The broker cuts a refusal to 255 characters, and closes the whole connection if these take more
-// than 255 bytes. Where that may happen, the request gets a connection of its own.
+// A refusal that is not all ASCII can close the whole connection: on 3.13 always, and on 4.2 when
+// it takes over 255 bytes. Where that may happen, the request gets a connection of its own.
 func (l *Line) About(name string, rest int, request func(*amqp.Channel) error) error {
 	quoted := name + l.session.Endpoint.Vhost()
-	if len(quoted)+rest <= math.MaxUint8 || utf8.RuneCountInString(quoted) == len(quoted) {
+	if l.session.Version >= 402 && len(quoted)+rest <= math.MaxUint8 || utf8.RuneCountInString(quoted) == len(quoted) {
 		return l.Call(request)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
