@@ -264,6 +264,9 @@ func TestAnEditedExportReplacesItsOriginals(t *testing.T) {
 			t.Errorf("%s: %v", mistake, err)
 		}
 	}
+	if _, err := f.dead.ReplayExport(t.Context(), strings.NewReader("\r\n"), all); !strings.Contains(fmt.Sprint(err), "empty") {
+		t.Error(err)
+	}
 	for _, opts := range []deadletter.Options{{DryRun: true}, all} {
 		if result, err := f.dead.ReplayExport(t.Context(), strings.NewReader(edited), opts); err != nil || result.Matched != 3 {
 			t.Fatalf("%+v, %v", result, err)

@@ -45,6 +45,9 @@ func readEdits(ctx context.Context, r io.Reader) (*edits, error) {
 		switch {
 		case text.N == 0:
 			err = fmt.Errorf("it is longer than %d MiB", longestLine>>20)
+		case errors.Is(err, io.EOF) && n == 1:
+			e.close()
+			return nil, errors.New("the export is empty: nothing was replayed")
 		case errors.Is(err, io.EOF):
 			return e, nil
 		case otherValue || err == nil && fields == nil:

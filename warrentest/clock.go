@@ -104,10 +104,11 @@ func resend(ctx context.Context, conn *core.Conn, envelopes []*wire.Envelope) er
 	var errs []error
 	for i, e := range envelopes {
 		err := results[i].Wait()
-		if errors.Is(err, fault.ErrUnroutable) || errors.Is(err, fault.ErrRefused) {
-			// The broker parks or holds a due message that its destination does not take, but only at the end of a wait.
-			e.Due = time.Now().Add(100 * time.Millisecond)
-			err = conn.Send(ctx, e, nil).Wait()
+		// The broker parks or holds a due message that its destination does not take, but only at the
+		// end of a wait. On a busy machine a short one can be over before the message is sent.
+		for wait := 100 * time.Millisecond; wait < patience/4 && (errors.Is(err, fault.ErrUnroutable) || errors.Is(err, fault.ErrRefused)); wait *= 3 {
+			e.Due = time.Now().Add(wait)
+			err = conn.Send(ctx, new(*e), nil).Wait()
 		}
 		errs = append(errs, err)
 	}
