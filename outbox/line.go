@@ -87,7 +87,7 @@ func (l line) claim(ctx context.Context, limit int) (batch []claimed, more bool,
 		if err != nil || len(ids) == 0 {
 			return err
 		}
-		batch, err = sqldb.QueryIn(ctx, tx, scanClaimed, l.sql(claimSQL), l.ids(ids), l.owner, lease.Microseconds())
+		batch, err = sqldb.QueryIn(ctx, tx, scanClaimed, l.sql(claimSQL), l.ids(ids), l.owner, l.lease.Microseconds())
 		slices.SortFunc(batch, func(a, b claimed) int { return place[a.id] - place[b.id] })
 		return err
 	})
@@ -128,6 +128,6 @@ func (l line) record(ctx context.Context, c changes) error {
 		if err := l.change(ctx, tx, releaseSQL, c.released, l.owner); err != nil {
 			return err
 		}
-		return l.change(ctx, tx, renewSQL, c.renewed, l.owner, lease.Microseconds())
+		return l.change(ctx, tx, renewSQL, c.renewed, l.owner, l.lease.Microseconds())
 	})
 }

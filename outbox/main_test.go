@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 	_ "github.com/lib/pq"
@@ -65,6 +66,7 @@ func (f *fixture) open(cfg outbox.Config, parts ...topology.Part) *fixture {
 	var err error
 	f.box, err = outbox.New(f.T.Context(), f.db, cfg)
 	f.Must(err)
+	f.box.SetLease(time.Hour) // on a starved machine a lease could run out, and the copies would spoil exact counts
 	f.Declare(parts...)
 	return f
 }

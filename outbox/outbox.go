@@ -56,7 +56,7 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Outbox, error) {
 	if cfg.Retry.IsZero() {
 		cfg.Retry = retry.Exponential(time.Second, time.Minute).Attempts(defaultAttempts)
 	}
-	return &Outbox{table: &table{DB: opened}, cfg: cfg}, nil
+	return &Outbox{table: &table{DB: opened, lease: lease}, cfg: cfg}, nil
 }
 
 func wrap(doing string, err error) error {

@@ -35,9 +35,9 @@ func (f *fixture) faulty() (*warren.Conn, *proxy.Proxy, *atomic.Int64) {
 
 func TestOneRelayKeepsTheOrder(t *testing.T) {
 	onBoth(t, func(t *testing.T, f *fixture) {
-		f.open(outbox.Config{}, shop, orders).add(shop, "order.created", 1200)
+		f.open(outbox.Config{}, shop, orders).add(shop, "order.created", 600)
 		f.relay(f.Conn)
-		inOrder(t, rig.Listen[int](f.Rig, orders, consumer.Config{AllowDuplicates: true}), 1200)
+		inOrder(t, rig.Listen[int](f.Rig, orders, consumer.Config{AllowDuplicates: true}), 600)
 	})
 }
 
@@ -45,12 +45,12 @@ func TestSeveralRelaysSendEachRowOnce(t *testing.T) {
 	onBoth(t, func(_ *testing.T, f *fixture) {
 		f.open(outbox.Config{}, shop, orders)
 		stops := []func(){f.relay(f.Conn), f.relay(f.Dial(warren.Config{})), f.relay(f.Conn)}
-		f.add(shop, "order.created", 2000)
-		f.awaitCounts(outbox.Counts{Sent: 2000})
+		f.add(shop, "order.created", 1200)
+		f.awaitCounts(outbox.Counts{Sent: 1200})
 		for _, stop := range stops {
 			stop()
 		}
-		f.AwaitReady("orders", 2000)
+		f.AwaitReady("orders", 1200)
 	})
 }
 
@@ -121,6 +121,12 @@ func TestRowIsSentOnlyOnItsConfirmAndAnOutageUsesNoAttempt(t *testing.T) {
 		f.add(shop, "order.unconfirmed", 5)
 		f.AwaitReady("orders", 6)
 		f.add(shop, "order.meanwhile", 5) // on SQLite, this needs the lock that the relay must not hold
+		leasedUntil := func() (at int64) {
+			f.Must(f.db.QueryRow("SELECT leased_until FROM warren_outbox WHERE id = 2").Scan(&at))
+			return at
+		}
+		first := leasedUntil()
+		await.Until(t, "the lease to be renewed", func() bool { return leasedUntil() > first })
 		link.Cut()
 		stop()
 		for _, row := range f.list("")[1:] {

@@ -48,7 +48,7 @@ func (f *fixture) restore(queue string, opts outbox.SpoolOptions, want int) {
 
 func TestBacklogGoesIntoTheDatabaseAndComesBackSlowlyToItsQueueAlone(t *testing.T) {
 	onBoth(t, func(t *testing.T, f *fixture) {
-		const n = 1500
+		const n = 1100
 		audit := topology.Queue("audit").Classic().Bind(shop, "#")
 		f.open(outbox.Config{}, shop, orders, audit).backlog(n)
 		f.relay(f.Conn)

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/warren/warren/internal/sqldb"
 )
@@ -12,11 +13,13 @@ import (
 // byIndexSQL keeps PostgreSQL on the indexes for one transaction. An outbox swings between empty
 // and huge faster than its statistics follow, and a plan made for the one is ruinous for the other.
 const byIndexSQL = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`
+	set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
+	set_config('plan_cache_mode', 'force_custom_plan', true)`
 
 // table runs statements on warren_outbox.
 type table struct {
 	*sqldb.DB
+	lease    time.Duration
 	expanded sync.Map
 }
 
