@@ -5,6 +5,7 @@ package faults_test
 import (
 	"cmp"
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -23,17 +24,12 @@ type fault struct {
 }
 
 var (
-	killNode = fault{name: "kill a node", hitsNode: true, inflict: func(r *run) {
-		n := r.anyNode()
-		must(r.t, n.Kill())
-		start(r.t, n)
+	killNode = fault{name: "kill a node", hitsNode: true, inflict: func(r *run) { r.crash(r.anyNode()) }}
+	killMost = fault{name: "kill a majority", total: true, inflict: func(r *run) {
+		spared := r.anyNode()
+		r.crash(slices.DeleteFunc(slices.Clone(r.nodes), func(n *rabbit.Node) bool { return n == spared })...)
 	}}
-	killAll = fault{name: "kill every node", total: true, inflict: func(r *run) {
-		for _, n := range r.nodes {
-			must(r.t, n.Kill())
-		}
-		start(r.t, r.nodes...)
-	}}
+	killAll    = fault{name: "kill every node", total: true, inflict: func(r *run) { r.crash(r.nodes...) }}
 	freezeNode = fault{name: "freeze a node", hitsNode: true, inflict: func(r *run) {
 		n := r.anyNode()
 		must(r.t, n.Freeze())
@@ -70,7 +66,8 @@ var (
 	}}
 
 	everyFault = []fault{
-		killNode, cutLinks, killClient, freezeNode, loseReplies, memoryAlarm, killAll, stallLinks, diskAlarm, blackholeLinks, rollingRestart,
+		killNode, cutLinks, killClient, freezeNode, loseReplies, memoryAlarm, killAll, stallLinks, diskAlarm, blackholeLinks,
+		rollingRestart, killMost,
 	}
 )
 
@@ -90,8 +87,22 @@ func alarmFault(name, command, raise, lower string) fault {
 	}}
 }
 
-func (r *run) anyNode() *rabbit.Node    { return r.nodes[r.random.IntN(len(r.nodes))] }
+// anyNode begins with the first, which has the clients and every leader until a fault moves them.
+func (r *run) anyNode() *rabbit.Node {
+	if len(r.history.outages) == 0 {
+		return r.nodes[0]
+	}
+	return r.nodes[r.random.IntN(len(r.nodes))]
+}
+
 func (r *run) heartbeat() time.Duration { return cmp.Or(r.Heartbeat, 10*time.Second) }
+
+func (r *run) crash(nodes ...*rabbit.Node) {
+	for _, n := range nodes {
+		must(r.t, n.Kill())
+	}
+	start(r.t, nodes...)
+}
 
 func (r *run) hold(least, most time.Duration) {
 	time.Sleep(least + time.Duration(r.random.Int64N(int64(most-least))))

@@ -18,9 +18,9 @@ func TestOneNodeLosesNothingUnderEveryFault(t *testing.T) {
 }
 
 func TestClusterLosesNothingWhenNodesFail(t *testing.T) {
-	faults := []fault{killNode, freezeNode}
+	faults := []fault{freezeNode, killNode}
 	if !testing.Short() {
-		faults = everyFault
+		faults = append([]fault{freezeNode, killMost}, everyFault...)
 	}
 	cluster := rabbit.NewCluster(t, brokerConfig(t))
 	r := startRun(t, cluster.Nodes, plan{clientSpec: clientSpec{Heartbeat: 3 * time.Second}, rate: 400, longest: 5 * time.Second})

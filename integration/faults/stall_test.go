@@ -10,6 +10,7 @@ import (
 	"time"
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/warren/warren/consumer"
 	"github.com/warren/warren/internal/testenv/await"
@@ -46,11 +47,11 @@ var remedies = map[string]func(*rig.Rig){
 func TestStallsOnStockBrokersEndByThemselves(t *testing.T) {
 	long(t)
 	t.Run("restart the only node", func(t *testing.T) {
-		stall(t, []*rabbit.Node{rabbit.NewNode(t, rabbit.Config{})}, rollingRestart)
+		stall(t, []*rabbit.Node{rabbit.NewNode(t, rabbit.Config{})}, 2, rollingRestart)
 	})
-	t.Run("kill every node", func(t *testing.T) { stall(t, rabbit.NewCluster(t, rabbit.Config{}).Nodes, killAll) })
+	t.Run("kill every node", func(t *testing.T) { stall(t, rabbit.NewCluster(t, rabbit.Config{}).Nodes, 4, killAll) })
 	t.Run("freeze the leaders' node", func(t *testing.T) {
-		stall(t, rabbit.NewCluster(t, rabbit.Config{}).Nodes, fault{inflict: func(r *run) {
+		stall(t, rabbit.NewCluster(t, rabbit.Config{}).Nodes, 1, fault{inflict: func(r *run) {
 			must(t, r.nodes[0].Freeze())
 			time.Sleep(75 * time.Second) // long enough for its peers to count it as down
 			must(t, r.nodes[0].Thaw())
@@ -61,8 +62,19 @@ func TestStallsOnStockBrokersEndByThemselves(t *testing.T) {
 type trial struct {
 	*rig.Rig
 	mu      sync.Mutex
+	sent    int
 	arrived map[int]bool
 	last    time.Time
+}
+
+func (tr *trial) publish() error {
+	batch := make([]publisher.Message[int], stalledMessages)
+	for i := range batch {
+		wait := stalledSpread * time.Duration(i+1) / stalledMessages
+		batch[i] = publisher.Message[int]{Key: "job", Body: tr.sent + i, Options: []publisher.Option{publisher.After(wait)}}
+	}
+	tr.sent += len(batch)
+	return publisher.New[int](tr.Conn, jobs).PublishBatch(tr.T.Context(), batch)
 }
 
 func (tr *trial) handle(_ context.Context, m consumer.Message[int]) error {
@@ -77,10 +89,10 @@ func (tr *trial) handle(_ context.Context, m consumer.Message[int]) error {
 func (tr *trial) missing() int {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
-	return stalledMessages - len(tr.arrived)
+	return tr.sent - len(tr.arrived)
 }
 
-func stall(t *testing.T, nodes []*rabbit.Node, f fault) {
+func stall(t *testing.T, nodes []*rabbit.Node, rounds int, f fault) {
 	trials := map[string]*trial{}
 	for name := range remedies {
 		tr := &trial{Rig: newRig(t, nodes[0]), arrived: map[int]bool{}}
@@ -89,18 +101,23 @@ func stall(t *testing.T, nodes []*rabbit.Node, f fault) {
 		trials[name] = tr
 	}
 	outlastCreation()
-	for _, tr := range trials {
-		batch := make([]publisher.Message[int], stalledMessages)
-		for i := range batch {
-			wait := stalledSpread * time.Duration(i+1) / stalledMessages
-			batch[i] = publisher.Message[int]{Key: "job", Body: i, Options: []publisher.Option{publisher.After(wait)}}
-		}
-		tr.Must(publisher.New[int](tr.Conn, jobs).PublishBatch(t.Context(), batch))
-	}
-	f.inflict(&run{t: t, nodes: nodes})
-	mended := time.Now()
 
-	time.Sleep(stalledSpread + 10*time.Second) // by when all would have come without a stall
+	// Whether a fault leaves a stall is chance, so it is repeated until one does.
+	var mended time.Time
+	for round, held := 0, 0; round < rounds && held == 0; round++ {
+		var publishing errgroup.Group
+		for _, tr := range trials {
+			publishing.Go(tr.publish)
+		}
+		must(t, publishing.Wait())
+		f.inflict(&run{t: t, nodes: nodes})
+		mended = time.Now()
+		time.Sleep(stalledSpread + 10*time.Second) // by when all would have come without a stall
+		for _, tr := range trials {
+			held += tr.missing()
+		}
+		t.Logf("fault %d left %d messages held", round+1, held)
+	}
 	for name, tr := range trials {
 		t.Logf("%s: %d held %.0fs after the fault", name, tr.missing(), time.Since(mended).Seconds())
 		if n := tr.Ready("warren.parked"); n > 0 {
