@@ -27,9 +27,10 @@ func (a additions) changes() []Change {
 	tallies := map[group]*tally{}
 	tallyOf := func(o spec.Origin) *tally {
 		g := group{"delay", o.Owner.Name, o.Owner}
-		if o.Role == spec.Ladder {
+		switch o.Role {
+		case spec.Ladder:
 			g = group{kind: "ladder", name: route.Prefix(o.Ladder) + "*"}
-		} else if o.Role == spec.Parked {
+		case spec.Parked:
 			g = group{kind: "queue", name: route.Parked}
 		}
 		if tallies[g] == nil {

@@ -136,7 +136,7 @@ func TestMigrationIsRefusedWhereItCouldLoseMessages(t *testing.T) {
 		"too short":   {next: old.MaxLength(5), text: "x-max-length is 5"},
 		"too small":   {next: old.MaxBytes(5).Overflow(topology.DropHead), text: "x-max-length-bytes is 5"},
 		"short TTL":   {next: old.TTL(time.Second), text: "would delete its 10 messages"},
-		"bad setting": {next: orders.Arg("x-quorum-initial-group-size", "many"), text: "the broker refuses the new settings"},
+		"bad setting": {next: orders.Arg("x-queue-leader-locator", "nowhere"), text: "the broker refuses the new settings"},
 		"policy": {next: orders, text: "would not be safe in the temporary queues", prepare: func(s site) {
 			s.setPolicy(rabbithole.Policy{Name: "ttl", Pattern: ".*", ApplyTo: "queues", Definition: map[string]any{"message-ttl": 3600000}})
 		}},
