@@ -190,7 +190,7 @@ func TestCredentialsAreFetchedAtEachReconnect(t *testing.T) {
 
 	// Neither a refused login nor a failed fetch ends the reconnecting.
 	rotated := "p@ss/word, 100% new"
-	r.Answered(r.Management().PutUser(user, rabbithole.UserSettings{Password: rotated}))
+	r.Answered(r.Management().PutUser(user, rabbithole.UserSettings{Password: rotated})) //nolint:bodyclose // Answered closes it
 	link.Cut()
 	awaitDown(t, conn)
 	link.Restore()

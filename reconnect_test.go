@@ -105,7 +105,7 @@ func TestLadderIsRebuiltOnABrokerThatLostEverything(t *testing.T) {
 		f.Must(err)
 		for _, x := range exchanges {
 			if strings.HasPrefix(x.Name, "warren.") {
-				f.Answered(api.DeleteExchange(f.Vhost, x.Name))
+				f.Answered(api.DeleteExchange(f.Vhost, x.Name)) //nolint:bodyclose // Answered closes it
 			}
 		}
 		f.deleteQueue("q")

@@ -5,7 +5,6 @@ package faults_test
 import (
 	"crypto/rand"
 	"log/slog"
-	"net/http"
 	"testing"
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
@@ -16,24 +15,9 @@ import (
 	"github.com/warren/warren/warrentest"
 )
 
-func management(t testing.TB, n *rabbit.Node) *rabbithole.Client {
-	api, err := rabbithole.NewClient(n.ManagementURL, "guest", "guest")
-	must(t, err)
-	return api
-}
-
-// answered fails the test unless a request to the management API succeeded.
-func answered(t testing.TB) func(*http.Response, error) {
-	return func(res *http.Response, err error) {
-		t.Helper()
-		must(t, err)
-		must(t, res.Body.Close())
-	}
-}
-
 func newVhost(t testing.TB, n *rabbit.Node) string {
-	name := rand.Text()
-	answered(t)(management(t, n).PutVhost(name, rabbithole.VhostSettings{}))
+	name, r := rand.Text(), &rig.Rig{T: t, Broker: &warrentest.Broker{URL: n.URL, ManagementURL: n.ManagementURL}}
+	r.Answered(r.Management().PutVhost(name, rabbithole.VhostSettings{}))
 	return name
 }
 

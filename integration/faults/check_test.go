@@ -3,7 +3,6 @@
 package faults_test
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,9 +26,10 @@ type verdict struct {
 	// givenUp were dead-lettered although a handler would have taken them.
 	givenUp int
 
-	// Of delayed and retried jobs. unexplained leaves out the time that faults lasted while the job was under way.
-	lateness, unexplained []time.Duration
-	examples              []string
+	// Of delayed and retried jobs. unexplained leaves out the time that faults lasted while the job was under way,
+	// and strict only that of total outages.
+	lateness, unexplained, strict []time.Duration
+	examples                      []string
 }
 
 func check(h *history) verdict {
@@ -61,17 +61,21 @@ func check(h *history) verdict {
 		if waited {
 			late := time.Duration(r.handled - due)
 			v.lateness = append(v.lateness, late)
-			v.unexplained = append(v.unexplained, max(late-h.downtime(r.issued, r.handled), 0))
+			faulty, down := h.downtime(r.issued, r.handled)
+			v.unexplained, v.strict = append(v.unexplained, max(late-faulty, 0)), append(v.strict, max(late-down, 0))
 		}
 	}
 	return v
 }
 
-func (h *history) downtime(from, to int64) (total time.Duration) {
+func (h *history) downtime(from, to int64) (faulty, down time.Duration) {
 	for _, o := range h.outages {
-		total += time.Duration(max(min(to, o.to)-max(from, o.from), 0))
+		overlap := time.Duration(max(min(to, o.to)-max(from, o.from), 0))
+		if faulty += overlap; o.total {
+			down += overlap
+		}
 	}
-	return total
+	return faulty, down
 }
 
 // broken returns an error if the run broke a promise.
@@ -79,8 +83,8 @@ func (v verdict) broken() error {
 	if v.lost+v.early+v.unexpected == 0 {
 		return nil
 	}
-	return errors.New(fmt.Sprintf("%d lost (%d of them parked), %d early, %d unexpected\n", v.lost, v.parked, v.early, v.unexpected) +
-		strings.Join(v.examples, "\n"))
+	return fmt.Errorf("%d lost (%d of them parked), %d early, %d unexpected\n%s",
+		v.lost, v.parked, v.early, v.unexpected, strings.Join(v.examples, "\n"))
 }
 
 func clock(at int64) string { return time.Unix(0, at).UTC().Format("15:04:05.000") }

@@ -10,6 +10,7 @@ import (
 )
 
 func TestOneNodeLosesNothingUnderEveryFault(t *testing.T) {
+	t.Parallel()
 	node := rabbit.NewNode(t, brokerConfig(t))
 	r := startRun(t, []*rabbit.Node{node}, plan{clientSpec: clientSpec{Heartbeat: 2 * time.Second}, rate: 400, longest: 5 * time.Second})
 	outlastCreation()
@@ -18,6 +19,7 @@ func TestOneNodeLosesNothingUnderEveryFault(t *testing.T) {
 }
 
 func TestClusterLosesNothingWhenNodesFail(t *testing.T) {
+	t.Parallel()
 	faults := []fault{freezeNode, killNode}
 	if !testing.Short() {
 		faults = append([]fault{freezeNode, killMost}, everyFault...)

@@ -34,11 +34,11 @@ var remedies = map[string]func(*rig.Rig){
 		}
 	},
 	"change a policy": func(r *rig.Rig) {
-		answered(r.T)(r.Management().PutPolicy(r.Vhost, "nudge", rabbithole.Policy{
+		r.Answered(r.Management().PutPolicy(r.Vhost, "nudge", rabbithole.Policy{
 			Pattern: `warren\.v1\.`, ApplyTo: "queues", Priority: -1000,
 			Definition: rabbithole.PolicyDefinition{"dead-letter-strategy": "at-least-once"},
 		}))
-		answered(r.T)(r.Management().DeletePolicy(r.Vhost, "nudge"))
+		r.Answered(r.Management().DeletePolicy(r.Vhost, "nudge"))
 	},
 }
 

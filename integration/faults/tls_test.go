@@ -24,9 +24,10 @@ import (
 )
 
 func testTLS(t *testing.T, node *rabbit.Node, ca pki, addr string) {
-	vhost, api := newVhost(t, node), management(t, node)
-	answered(t)(api.PutUserWithoutPassword("billing", rabbithole.UserSettings{}))
-	answered(t)(api.UpdatePermissionsIn(vhost, "billing", rabbithole.Permissions{Configure: ".*", Write: ".*", Read: ".*"}))
+	operator := newRig(t, node)
+	vhost, api := operator.Vhost, operator.Management()
+	operator.Answered(api.PutUserWithoutPassword("billing", rabbithole.UserSettings{}))
+	operator.Answered(api.UpdatePermissionsIn(vhost, "billing", rabbithole.Permissions{Configure: ".*", Write: ".*", Read: ".*"}))
 	billing, stranger := ca.issue(t, "billing"), newPKI(t).issue(t, "billing")
 	password, bare := "amqps://guest:guest@"+addr+"/"+vhost, "amqps://"+addr+"/"+vhost
 	files := url.Values{"cacertfile": {ca.certFile}, "certfile": {billing.certFile}, "keyfile": {billing.keyFile}, "auth_mechanism": {"external"}}
