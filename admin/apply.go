@@ -92,7 +92,7 @@ func (c *Client) carryOut(ctx context.Context, a *api, d *diff, opts Options) er
 			return err
 		}
 	}
-	if err := c.conn.Declarer().Declare(ctx, d.want); err != nil || !opts.Prune {
+	if err := c.conn.Declare(ctx, d.want); err != nil || !opts.Prune {
 		return err
 	}
 	if len(d.migrations) > 0 { // they have made the bindings anew
@@ -175,5 +175,5 @@ func (c *Client) applyBlind(ctx context.Context, want *spec.Plan, policies []fil
 	if opts.DryRun {
 		return plan, nil
 	}
-	return plan, c.conn.Declarer().Declare(ctx, want)
+	return plan, c.conn.Declare(ctx, want)
 }

@@ -46,7 +46,8 @@ type delivery struct {
 	complete bool // its key, rather than release it
 
 	// The ledger's lock guards these.
-	left, settled, lingered, told bool
+	left, settled, told bool
+	blocksSince         int64
 }
 
 // attempt counts from 1. Failures on another queue, or a header that claims some, do not count here.

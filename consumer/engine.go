@@ -232,17 +232,6 @@ func (e *engine) protect(f func() error) (err error) {
 	return err
 }
 
-// outlast returns a context that ends after limit, or grace after ctx does. It suits a request whose
-// effect would be unknown if it were cut short.
-func outlast(ctx context.Context, limit, grace time.Duration) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
-	stop := context.AfterFunc(ctx, func() {
-		link.Sleep(longer, grace)
-		cancel()
-	})
-	return longer, func() { stop(); cancel() }
-}
-
 func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:

@@ -257,9 +257,11 @@ func (g *guard) persist(ctx context.Context, call func(context.Context) error) e
 		return nil
 	}
 	for waits := link.Backoff(); ; {
-		try, cancel := outlast(ctx, storeTimeout, lastChance)
+		longer, end := link.Outlast(ctx, lastChance) // a call that is cut short has an unknown effect
+		try, cancel := context.WithTimeout(longer, storeTimeout)
 		err := call(try)
 		cancel()
+		end()
 		if err == nil {
 			if g.trouble.Swap(nil) != nil {
 				g.e.log.Info("the idempotency store is back")

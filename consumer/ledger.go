@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -62,10 +63,16 @@ func (l *ledger) collect(f *feed) (waiting int) {
 	return waiting
 }
 
-const unlimited = math.MaxInt
+const (
+	unlimited = math.MaxInt
+	// linger is how long acks wait behind an unfinished delivery, in the hope of one ack for all.
+	// It covers the confirm of a retry's copy under load.
+	linger = 25 * time.Millisecond
+)
 
 // tell writes up to most verdicts. One ack covers the run of finished deliveries at the front. Those behind
-// an unfinished one are acked singly; if patient, only once they have waited a turn, which tell reports.
+// an unfinished one are acked singly; if patient, only once it has held them up for a while, and
+// until then tell reports that some linger.
 //
 // Errors are ignored: they mean that the channel is closed, and the broker delivers again.
 func (l *ledger) tell(ch *amqp.Channel, patient bool, most int) (lingering bool) {
@@ -73,10 +80,12 @@ func (l *ledger) tell(ch *amqp.Channel, patient bool, most int) (lingering bool)
 	defer l.mu.Unlock()
 	front := l.received == l.highest // else an earlier tag is still on its way here
 	var through uint64
+	var blocker *delivery
+	now := clock()
 	for _, d := range l.open {
 		switch {
 		case !d.settled || most <= 0:
-			front = false
+			front, blocker = false, cmp.Or(blocker, d)
 			continue
 		case d.verdict == requeue:
 			_ = ch.Nack(d.tag, false, true) // unlike a reject, 4.3 does not count this as a failure
@@ -84,8 +93,8 @@ func (l *ledger) tell(ch *amqp.Channel, patient bool, most int) (lingering bool)
 			_ = ch.Reject(d.tag, false)
 		case front:
 			through = d.tag
-		case patient && !d.lingered:
-			d.lingered, lingering = true, true
+		case patient && (blocker == nil || blocker.heldUpFor(now) < linger):
+			lingering = true
 			continue
 		default:
 			if through > 0 { // first, because the broker searches for a tag from the oldest
@@ -106,6 +115,12 @@ func (l *ledger) tell(ch *amqp.Channel, patient bool, most int) (lingering bool)
 	}
 	l.open = slices.DeleteFunc(l.open, func(d *delivery) bool { return d.told })
 	return lingering
+}
+
+// heldUpFor returns how long d has been the first that keeps others from a cumulative ack.
+func (d *delivery) heldUpFor(now int64) time.Duration {
+	d.blocksSince = cmp.Or(d.blocksSince, now)
+	return time.Duration(now - d.blocksSince)
 }
 
 // shownBefore returns the deliveries before tag that a handler has seen.

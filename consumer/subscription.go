@@ -168,7 +168,7 @@ func (s *subscription) close() {
 
 // call makes one request. It waits for as long as the broker lives, but only briefly once the consumer stops.
 func (s *subscription) call(request func() error) error {
-	ctx, cancel := outlast(s.e.taking, time.Hour, farewell)
+	ctx, cancel := link.Outlast(s.e.taking, farewell)
 	defer cancel()
 	if err := s.session.Call(ctx, request); err != nil {
 		if s.ch.IsClosed() && fault.Code(err) == 0 {

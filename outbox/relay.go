@@ -94,9 +94,9 @@ func (r *relay) run(parent context.Context) error {
 	r.stop = stop
 	defer stop(nil)
 	defer context.AfterFunc(r.conn.Life(), func() { stop(fault.ErrClosed) })()
-	sending, endSending := outlast(ctx, confirmGrace)
+	sending, endSending := link.Outlast(ctx, confirmGrace)
 	defer endSending()
-	recording, endRecording := outlast(sending, recordGrace)
+	recording, endRecording := link.Outlast(sending, recordGrace)
 	defer endRecording()
 
 	fed, recorded := make(chan struct{}), make(chan error, 1)
@@ -108,21 +108,6 @@ func (r *relay) run(parent context.Context) error {
 		err = errors.Join(context.Cause(ctx), err)
 	}
 	return err
-}
-
-// outlast returns a context that ends grace after ctx does.
-func outlast(ctx context.Context, grace time.Duration) (context.Context, func()) {
-	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var timer sync.WaitGroup
-	timer.Go(func() {
-		defer cancel()
-		select {
-		case <-ctx.Done():
-			link.Sleep(longer, grace)
-		case <-longer.Done():
-		}
-	})
-	return longer, func() { cancel(); timer.Wait() }
 }
 
 // feed claims and sends until ctx ends, or a restore has nothing left to take.

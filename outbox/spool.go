@@ -83,7 +83,7 @@ func (o *Outbox) Save(ctx context.Context, conn *warren.Conn, queue string, opts
 	}
 	tally, err := drain.Walk(ctx, (*core.Conn)(conn), queue, walk, func(ctx context.Context, batch []*drain.Message) error {
 		// An interrupt lets the batch finish: a commit that is cut short may yet succeed, and leave copies.
-		ctx, cancel := outlast(ctx, recordGrace)
+		ctx, cancel := link.Outlast(ctx, recordGrace)
 		defer cancel()
 		if err := o.table.spool(ctx, queue, batch); err != nil {
 			return err

@@ -22,6 +22,7 @@ import (
 	"github.com/warren/warren/internal/compose"
 	"github.com/warren/warren/internal/core"
 	"github.com/warren/warren/internal/fault"
+	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/wire"
 	"github.com/warren/warren/publisher"
 	"github.com/warren/warren/topology"
@@ -99,7 +100,7 @@ func (s *Scheduler[T]) send(ctx context.Context, kind booking.Kind, name, key st
 	e.Schedule, e.Version = name, version
 	sendErr := (*core.Conn)(s.conn).Send(ctx, e, nil).Wait()
 
-	ctx, stop := outlast(ctx)
+	ctx, stop := link.Outlast(ctx, recordGrace)
 	defer stop()
 	if sendErr == nil {
 		if err = booking.Commit(ctx, s.store, record, kind, version); err != nil && !errors.Is(err, ErrTooLate) {
@@ -115,13 +116,6 @@ func (s *Scheduler[T]) send(ctx context.Context, kind booking.Kind, name, key st
 		return nil
 	}
 	return sendErr
-}
-
-// outlast returns a context that ends recordGrace after ctx does.
-func outlast(ctx context.Context) (context.Context, func()) {
-	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(recordGrace, cancel) })
-	return longer, func() { stop(); cancel() }
 }
 
 func check(store idempotency.Records, name string) error {

@@ -25,7 +25,7 @@ func Declare(ctx context.Context, conn *warren.Conn, parts ...Part) error {
 	if err != nil {
 		return err
 	}
-	return (*core.Conn)(conn).Declarer().Declare(ctx, plan)
+	return (*core.Conn)(conn).Declare(ctx, plan)
 }
 
 // Verify checks that the exchanges and queues of parts exist, warren's own included, for an

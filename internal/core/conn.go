@@ -16,6 +16,7 @@ import (
 	"github.com/warren/warren/internal/fault"
 	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/send"
+	"github.com/warren/warren/internal/spec"
 	"github.com/warren/warren/internal/wire"
 )
 
@@ -128,6 +129,12 @@ func (c *Conn) Attached(ctx context.Context, t wire.Target, d time.Duration) err
 func (c *Conn) CanPublish() bool {
 	session := c.publishing.State().Session
 	return session != nil && session.Blocked() == ""
+}
+
+// Declare makes a plan real, and has it declared again after a reconnect.
+func (c *Conn) Declare(ctx context.Context, plan *spec.Plan) error {
+	defer c.sender.Forget()
+	return c.declarer.Declare(ctx, plan)
 }
 
 // Link returns the link for consuming and for questions to the broker. Never publish on it.

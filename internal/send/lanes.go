@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -26,8 +27,18 @@ type lanes struct {
 
 	mu      sync.RWMutex
 	found   map[laneKey]*wire.Lane
+	refused map[laneKey]refusal
 	probing chan struct{} // holds a token while someone asks the broker
 }
+
+// refusal is a recent answer that there is no lane. Asking takes many round trips, and a stream of
+// such messages would otherwise ask once each.
+type refusal struct {
+	err   error
+	until time.Time
+}
+
+const refusalLife = 250 * time.Millisecond
 
 type laneKey struct {
 	dest      route.Dest
@@ -53,6 +64,7 @@ func (ls *lanes) forget() {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	clear(ls.found)
+	clear(ls.refused)
 }
 
 func (ls *lanes) cached(general, chain laneKey, e *wire.Envelope) *wire.Lane {
@@ -86,20 +98,34 @@ func (ls *lanes) find(ctx context.Context, e *wire.Envelope) (*wire.Lane, error)
 	if lane := ls.cached(key, chainKey, e); lane != nil {
 		return lane, nil
 	}
+	asked := key
+	if t.Via.Kind == route.None || t.Via.Kind == route.Fixed {
+		asked.max = delay
+	}
+	ls.mu.RLock()
+	recent := ls.refused[asked]
+	ls.mu.RUnlock()
+	if time.Now().Before(recent.until) {
+		return nil, recent.err
+	}
 
 	var lane *wire.Lane
 	err := ls.link.Retry(ctx, func(s *link.Session) (err error) {
 		lane, err = ls.probe(ctx, s, t, delay)
 		return err
 	})
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if errors.Is(err, ErrNotAttached) {
+		maps.DeleteFunc(ls.refused, func(_ laneKey, r refusal) bool { return time.Now().After(r.until) })
+		ls.refused[asked] = refusal{err, time.Now().Add(refusalLife)}
+	}
 	if err != nil {
 		return nil, err
 	}
 	if lane.Kind == route.Fixed {
 		key = chainKey
 	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
 	ls.found[key] = lane
 	return lane, nil
 }

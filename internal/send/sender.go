@@ -52,7 +52,7 @@ type Sender struct {
 func New(publishing, asking *link.Link, window int, log *slog.Logger) *Sender {
 	s := &Sender{
 		link: publishing, log: log, size: int64(window), window: semaphore.NewWeighted(int64(window)),
-		lanes: lanes{link: asking, found: map[laneKey]*wire.Lane{}, probing: make(chan struct{}, 1)},
+		lanes: lanes{link: asking, found: map[laneKey]*wire.Lane{}, refused: map[laneKey]refusal{}, probing: make(chan struct{}, 1)},
 		wake:  make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	s.frame.Store(wire.DefaultFrame)
@@ -93,6 +93,9 @@ func (s *Sender) Attached(ctx context.Context, t wire.Target, d time.Duration) e
 	return err
 }
 
+// Forget has the next delayed messages ask the broker again, since the topology has changed.
+func (s *Sender) Forget() { s.lanes.forget() }
+
 func (s *Sender) admit(r *Result) (err error) {
 	e := r.env
 	if e.ID == "" && !e.Anonymous {
@@ -106,7 +109,7 @@ func (s *Sender) admit(r *Result) (err error) {
 			return fmt.Errorf("%w: %w", fault.ErrRefused, err)
 		}
 		if wait := e.Wait(time.Now()); wait > r.lane.Max && !e.Copy {
-			return fault.Invalid(route.Mechanism{Kind: r.lane.Kind, Max: r.lane.Max, Delays: []time.Duration{r.lane.Max}}.Check(wait))
+			return fault.Invalid(route.Mechanism{Kind: r.lane.Kind, Max: r.lane.Max, Delays: []time.Duration{r.lane.Max}}.Check(max(wait, e.Delay)))
 		}
 	}
 	r.weight = min(1+int64(len(e.Body))/windowUnit, s.size)
