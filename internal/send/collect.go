@@ -20,7 +20,9 @@ const (
 	fewInFlight = 128
 	// stallLimit is how long the oldest message may go unconfirmed before the connection is replaced.
 	stallLimit = 30 * time.Second
-	closeGrace = 2 * time.Second
+	// mostCrashes is how often a message that travels alone may be followed by a connection error.
+	mostCrashes = 3
+	closeGrace  = 2 * time.Second
 )
 
 // channel is an AMQP channel in confirm mode.
@@ -252,6 +254,15 @@ func (s *Sender) lose(c *channel, cause *amqp.Error) {
 		return
 	}
 	s.gate.reset(nil)
+	if cause != nil && cause.Server && cause.Code >= amqp.FrameError && len(again) == 1 {
+		// 3.13 closes the connection where its refusal would quote a name that is not ASCII.
+		r := again[0]
+		if r.crashes++; r.crashes == mostCrashes {
+			s.finish(r, fmt.Errorf("%w: the broker closed the connection each time; check that the exchange exists and may be written to: %w",
+				fault.ErrUnknown, fault.FromAMQP(cause)))
+			return
+		}
+	}
 	for _, r := range again {
 		r.suspect = r.suspect || refusal
 	}

@@ -26,6 +26,7 @@ type Result struct {
 	repeated bool // more than once, so a refusal speaks only for the last copy
 	returned bool
 	suspect  bool // it was in flight when a message closed the channel
+	crashes  int
 	ended    bool
 	err      error
 }
