@@ -28,7 +28,9 @@ func (m mill) config(t *trial, goroutines int) wamqp.Config {
 func (m mill) publishWaiting(goroutines int) func(*trial) float64 {
 	return func(t *trial) float64 {
 		t.queue()
-		p := must(t, func() (*wamqp.Publisher, error) { return wamqp.NewPublisher(m.config(t, goroutines), watermill.NopLogger{}) })
+		p := must(t, func() (*wamqp.Publisher, error) {
+			return wamqp.NewPublisher(m.config(t, goroutines), watermill.NopLogger{})
+		})
 		defer p.Close()
 		return t.spread(goroutines, func() { t.check(p.Publish(queueName, message.NewMessage(watermill.NewUUID(), t.body))) })
 	}
