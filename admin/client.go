@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/warren/warren"
 	"github.com/warren/warren/internal/core"
@@ -34,11 +35,12 @@ type Client struct {
 	root      string // without its login; empty if there is no management API
 	login     *url.Userinfo
 	transport http.RoundTripper
+	patience  time.Duration // with statistics that do not show a drained queue as empty
 }
 
 // New returns a client for conn's vhost. It does no I/O.
 func New(conn *warren.Conn, cfg Config) (*Client, error) {
-	c := &Client{conn: (*core.Conn)(conn), transport: cfg.Transport}
+	c := &Client{conn: (*core.Conn)(conn), transport: cfg.Transport, patience: statsPatience}
 	if c.transport == nil {
 		c.transport = http.DefaultTransport
 	}

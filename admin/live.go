@@ -123,6 +123,8 @@ func (a *api) snapshot(d detail) (*live, error) {
 	if err := all.Wait(); err != nil {
 		return nil, err
 	}
+	// A seal that a migration has left is gone before any other policy matters.
+	l.policies = slices.DeleteFunc(l.policies, func(p file.Policy) bool { return strings.HasPrefix(p.Name, route.Migrating) })
 	for _, q := range queues {
 		l.objects[queueNamed(q.Name)] = q
 	}

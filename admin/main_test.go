@@ -80,7 +80,12 @@ func (s site) tidy() {
 	s.Must(err)
 	exchanges, err := s.Management().ListExchangesIn(s.Vhost)
 	s.Must(err)
+	policies, err := s.Management().ListPoliciesIn(s.Vhost)
+	s.Must(err)
 	var names []string
+	for _, p := range policies {
+		names = append(names, p.Name)
+	}
 	for _, q := range queues {
 		names = append(names, q.Name)
 	}

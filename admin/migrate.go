@@ -28,6 +28,7 @@ type migration struct {
 	progress     func(queue string, moved, total int)
 	moved, total int
 	backlogBytes int64
+	plugs        int
 }
 
 func (c *Client) migration(a *api, d *diff, want spec.Piece, opts Options) *migration {
@@ -56,9 +57,12 @@ func (m *migration) run(ctx context.Context) error {
 	}
 	defer m.unlock(ctx)
 
-	err := steps(ctx, m.erect, m.replace)
+	err := steps(ctx, m.erect, m.unseal, m.replace)
 	blocked, kept := errors.AsType[obstacle](err)
-	if err == nil || kept { // the way back is the same for the new queue and the old
+	if kept {
+		err = m.unseal(ctx)
+	}
+	if err == nil { // the way back is the same for the new queue and the old
 		err = steps(ctx, m.refill, m.reconnect, m.dismantle)
 	}
 	switch {
@@ -129,7 +133,7 @@ func (m *migration) erect(ctx context.Context) error {
 func (m *migration) replace(ctx context.Context) error {
 	old, err := m.conflicts(ctx, m.want)
 	if err == nil && old {
-		err = steps(ctx, m.try, m.divert, m.empty, m.lock, m.retire)
+		err = steps(ctx, m.try, m.divert, m.empty, m.seal, m.lock, m.retire, m.unseal)
 	}
 	if err != nil {
 		return err
@@ -215,7 +219,7 @@ func (m *migration) retire(ctx context.Context) error {
 	if len(direct) > 0 {
 		return obstaclef("it was bound to exchange %q meanwhile: stop the programs that declare it, and run this again", direct[0].Source)
 	}
-	if err := m.idle(ctx, 0); err != nil {
+	if err := m.idle(ctx, m.plugs); err != nil {
 		return err
 	}
 	// A quorum queue answers the conditions by closing the connection.
@@ -237,7 +241,7 @@ func (m *migration) retire(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	if n := <-lost; n > 0 {
+	if n := <-lost - m.plugs; n > 0 {
 		return fmt.Errorf("%s reached it through the default exchange in the instant of its deletion, and went with it", counted(n, "message"))
 	}
 	return nil

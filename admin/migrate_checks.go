@@ -71,7 +71,8 @@ func (m *migration) findObstacle(ctx context.Context) error {
 	if stats.Messages.N != int64(now.Messages) {
 		stats.Bytes = Count{} // out of date
 	}
-	return errors.Join(m.fits(int64(now.Messages), stats.Bytes.N), m.lasts(old, now.Messages), m.feeders(ctx))
+	_, unsealable := m.sealable()
+	return errors.Join(unsealable, m.fits(int64(now.Messages), stats.Bytes.N), m.lasts(old, now.Messages), m.feeders(ctx))
 }
 
 func consumed(q amqp.Queue) error {
@@ -192,7 +193,7 @@ func (m *migration) awaitQuiet(ctx context.Context) error {
 // messages that a client has fetched and not settled, and dead letters that the queue still holds.
 // Those from before the queue was diverted prove nothing.
 func (m *migration) awaitSettled(ctx context.Context, diverted time.Time) error {
-	deadline := time.Now().Add(statsPatience)
+	deadline := time.Now().Add(m.patience)
 	link.Sleep(ctx, time.Until(diverted.Add(statsInterval)))
 	for {
 		stats, err := m.api.queue(m.want.Name)

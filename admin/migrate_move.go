@@ -42,9 +42,15 @@ func (m *migration) drain(ctx context.Context, from, to string) (int, error) {
 	tally, err := drain.Walk(ctx, m.conn, from, drain.Options{}, func(ctx context.Context, batch []*drain.Message) (failure error) {
 		results := make([]*send.Result, len(batch))
 		for i, message := range batch {
-			results[i] = m.conn.Send(ctx, wire.Move(message.Delivery, m.name(to), to == back), nil)
+			if len(message.Body) > 0 || message.Read().ID != m.name(seal) {
+				results[i] = m.conn.Send(ctx, wire.Move(message.Delivery, m.name(to), to == back), nil)
+			}
 		}
 		for i, result := range results {
+			if result == nil { // a plug
+				batch[i].Take()
+				continue
+			}
 			if err := result.Wait(); err != nil {
 				failure = err
 				continue

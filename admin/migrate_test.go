@@ -27,7 +27,7 @@ var (
 
 func TestMigrationFinishesAfterStoppingAtAnyStep(t *testing.T) {
 	t.Parallel()
-	for done := 1; done <= 9; done++ {
+	for _, done := range []int{1, 2, 3, 4, 6, 7, 8, 9, 10} { // the fifth does nothing to a classic queue
 		t.Run(strconv.Itoa(done), func(t *testing.T) {
 			s := newSite(t)
 			s.apply(orders.Classic().Bind(shop, "unlisted"), admin.Options{})
@@ -196,6 +196,8 @@ func TestMigrationBacksOutWhileAClientHoldsAFetchedMessage(t *testing.T) {
 	ch := s.Channel()
 	_, _, err := ch.Get("orders", false)
 	s.Must(err)
+	s.awaitStatus("the fetch shows", func(st *admin.Status) bool { return st.Queues[0].Unacked == exactly(1) })
+	admin.Impatient(s.Client)
 	_ = s.refused(orders, migrate, "was not replaced", "unacknowledged: 1")
 	s.Must(ch.Close())
 	s.takeInOrder("orders", 1)

@@ -19,6 +19,8 @@ const (
 	back = "back"
 	// trial is a queue with the new settings, which shows that the broker takes them.
 	trial = "trial"
+	// seal is a policy that has the old queue refuse publishes, and the id of the plugs that go with it.
+	seal = "seal"
 	// lock is an exclusive queue, so it goes with the process that holds it.
 	lock = "lock"
 )
