@@ -81,7 +81,11 @@ func (b *broker) try(ctx context.Context, l load, round int, run func(*trial) fl
 
 	rand.Read(t.body)
 	vhost := "bench-" + rand.Text()[:8]
-	t.cleanup(func() { _, _ = b.api.DeleteVhost(vhost) })
+	t.cleanup(func() {
+		if res, err := b.api.DeleteVhost(vhost); err == nil {
+			res.Body.Close()
+		}
+	})
 	created := must(t, func() (*url.URL, error) {
 		res, err := b.api.PutVhost(vhost, rabbithole.VhostSettings{})
 		if err != nil {
