@@ -14,6 +14,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/warren/warren/consumer"
@@ -34,6 +36,8 @@ type Config struct {
 	Remember time.Duration
 	// Isolation is that of [Handler]'s transactions on PostgreSQL. The default is the database's.
 	Isolation sql.IsolationLevel
+	// Logger hears when the database stops answering, and when it is back. The default is [slog.Default].
+	Logger *slog.Logger
 }
 
 // Inbox is the table warren_inbox in one database. It is safe for concurrent use, and serves any
@@ -44,6 +48,7 @@ type Inbox struct {
 	cfg     Config
 	record  string
 	sweeper *sqldb.Sweeper
+	outage  atomic.Bool
 }
 
 // New returns the inbox in db, which stays yours to close. The table must exist: see [Migrate].
@@ -62,6 +67,7 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Inbox, error) {
 		}
 	}
 	cfg.Remember = cmp.Or(cfg.Remember, 7*24*time.Hour)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	return &Inbox{
 		pool: db, db: opened, cfg: cfg, record: sqldb.Expand(opened.Dialect, recordSQL), sweeper: opened.Sweeper("warren_inbox"),
 	}, nil
@@ -129,7 +135,7 @@ func handler[T, Tx any](in *Inbox, h func(context.Context, Tx, consumer.Message[
 			return retry.Permanent(ErrNoKey)
 		}
 		if err := in.sweeper.MakeRoom(ctx, 1); err != nil {
-			return postpone(ctx, wrap("delete old keys", err))
+			return in.postpone(ctx, wrap("delete old keys", err))
 		}
 		ran := false
 		err := t.run(ctx, func(tx Tx) error {
@@ -145,11 +151,14 @@ func handler[T, Tx any](in *Inbox, h func(context.Context, Tx, consumer.Message[
 		})
 		switch {
 		case err == nil || errors.Is(err, consumer.ErrDuplicate):
+			if in.outage.Swap(false) {
+				in.cfg.Logger.Info("the inbox's database answers again")
+			}
 			return err
 		case !ran:
-			return postpone(ctx, wrap("record the key", err))
+			return in.postpone(ctx, wrap("record the key", err))
 		case in.down(ctx, err):
-			return postpone(ctx, err)
+			return in.postpone(ctx, err)
 		}
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -116,6 +117,7 @@ func insert(ctx context.Context, tx outbox.Tx, m message) error {
 func TestKeyEffectAndOutboxRowCommitTogetherOrNotAtAll(t *testing.T) {
 	onAll(t, func(d database) {
 		ctx, failure := d.Context(), errors.New("failure")
+		d.SetMaxOpenConns(1) // an outbox asks for that, or for a busy timeout
 		box, err := outbox.New(ctx, d.DB, outbox.Config{})
 		d.must(err)
 		var end func() error
@@ -209,6 +211,23 @@ func TestMessagesWaitForTheDatabaseAndUseNoAttempt(t *testing.T) {
 		await.Until(d, "an outcome", func() bool { return c.Stats().Acked+c.Stats().DeadLettered > 0 })
 		if c.Stats().DeadLettered > 0 || d.count("effects") != 1 {
 			d.Errorf("%+v, and %d effects", c.Stats(), d.count("effects"))
+		}
+	})
+}
+
+func TestAnOutageAndItsEndAreLoggedOnce(t *testing.T) {
+	onAll(t, func(d database) {
+		var log strings.Builder
+		h := d.handler(inbox.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, insert)
+		for _, rename := range []string{"warren_inbox RENAME TO away", "away RENAME TO warren_inbox"} {
+			_, err := d.Exec("ALTER TABLE " + rename)
+			d.must(err)
+			for _, id := range []string{"a", "b"} {
+				_ = h(d.Context(), message{ID: id})
+			}
+		}
+		if text := log.String(); strings.Count(text, "messages wait") != 1 || strings.Count(text, "answers again") != 1 || d.count("effects") != 2 {
+			d.Errorf("%d effects, and the log says:\n%s", d.count("effects"), text)
 		}
 	})
 }

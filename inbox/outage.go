@@ -21,7 +21,10 @@ const (
 	sqliteFull    = 13
 )
 
-func postpone(ctx context.Context, reason error) error {
+func (in *Inbox) postpone(ctx context.Context, reason error) error {
+	if !errors.Is(ctx.Err(), context.Canceled) && !in.outage.Swap(true) {
+		in.cfg.Logger.Warn("the inbox cannot use its database; messages wait", "error", reason)
+	}
 	link.Sleep(ctx, outagePause)
 	return retry.Postpone(outageWait, reason)
 }
