@@ -43,12 +43,16 @@ type Outbox struct {
 }
 
 // New returns the outbox in db, which stays yours to close. The table must exist: see [Migrate].
-// With a pgx pool, pass stdlib.OpenDBFromPool(pool).
+// With a pgx pool, pass stdlib.OpenDBFromPool(pool). A SQLite database needs a busy timeout, or a
+// pool of one connection.
 func New(ctx context.Context, db *sql.DB, cfg Config) (*Outbox, error) {
 	if cfg.KeepSent < 0 {
 		return nil, fmt.Errorf("outbox: KeepSent is %s: it may not be negative", cfg.KeepSent)
 	}
 	opened, err := schema.Open(ctx, db)
+	if err == nil {
+		err = opened.CheckSharing(ctx)
+	}
 	if err != nil {
 		return nil, wrap("open", err)
 	}

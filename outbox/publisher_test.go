@@ -162,3 +162,19 @@ func TestPrintedSchemaServesInPlaceOfMigrate(t *testing.T) {
 		}
 	})
 }
+
+func TestSQLiteWithoutABusyTimeoutIsRefusedUnlessItHasOneConnection(t *testing.T) {
+	t.Parallel()
+	plain, _, _ := strings.Cut(sqliteFile(t), "?")
+	f := newFixture(t, "sqlite", plain)
+	f.Must(outbox.Migrate(t.Context(), f.db))
+	if _, err := outbox.New(t.Context(), f.db, outbox.Config{}); err == nil || !strings.Contains(err.Error(), "_pragma=busy_timeout(") {
+		t.Fatalf("got %v, want an error that shows how to open the file", err)
+	}
+	f.db.SetMaxOpenConns(1)
+	f.open(outbox.Config{}, shop, orders).relay(f.Conn)
+	for range 20 {
+		f.add(shop, "order.created", 1)
+	}
+	f.awaitCounts(outbox.Counts{Sent: 20})
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/warren/warren"
 	"github.com/warren/warren/consumer"
+	"github.com/warren/warren/deadletter"
 	"github.com/warren/warren/delay"
 	"github.com/warren/warren/internal/testenv/await"
 	"github.com/warren/warren/internal/testenv/rig"
@@ -94,6 +95,27 @@ func TestDeadLettersAreStoredInADatabaseWithTheirHistory(t *testing.T) {
 		if got.Dead == nil || got.Dead.Error != "out of stock" || got.Dead.Queue != "work" || got.Exchange != "shop" ||
 			got.Key != "job" || !reflect.DeepEqual(got.Headers, map[string]any(headers)) {
 			t.Errorf("got %+v, which died of %+v", got.Message, got.Dead)
+		}
+	})
+}
+
+func TestParkedMessageCanStillBeReplayedAfterTheSpool(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fixture) {
+		later := topology.Exchange("later", topology.Direct).Delayed(delay.Fixed(50 * time.Millisecond))
+		f.open(outbox.Config{}, later)
+		f.Must(publisher.New[int](f.Conn, later).Publish(t.Context(), "k", 7, publisher.After(50*time.Millisecond)))
+		f.save(deadletter.Parked, 1)
+		found := topology.Queue("found").Classic().Bind(later, "k")
+		f.Declare(found)
+		f.restore(deadletter.Parked, outbox.SpoolOptions{}, 1)
+		f.AwaitReady(deadletter.Parked, 1)
+
+		parked, err := deadletter.Open(t.Context(), f.Conn, deadletter.Parked)
+		f.Must(err)
+		_, err = parked.Replay(t.Context(), deadletter.Options{})
+		f.Must(err)
+		if got := await.Receive(t, rig.Listen[int](f.Rig, found, consumer.Config{})); got.Body != 7 || got.Exchange != "later" || got.Key != "k" {
+			t.Errorf("got %+v", got.Message)
 		}
 	})
 }

@@ -84,7 +84,7 @@ func (o *observed) totals() map[string]int64 {
 func TestOneTraceFollowsAMessageThroughOutboxDelayRetryAndDeath(t *testing.T) {
 	t.Parallel()
 	o := observe(t)
-	db, err := sql.Open("sqlite", filepath.Join(t.TempDir(), "shop.db"))
+	db, err := sql.Open("sqlite", filepath.Join(t.TempDir(), "shop.db")+"?_pragma=busy_timeout(10000)")
 	o.Must(err)
 	defer db.Close()
 	o.Must(outbox.Migrate(t.Context(), db))

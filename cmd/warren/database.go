@@ -28,7 +28,8 @@ var errDatabaseURL = errors.New("the URL is malformed: check its port and parame
 func (a *app) openDatabase(ctx context.Context, where string) (db *sql.DB, err error) {
 	switch scheme, _, isURL := strings.Cut(where, "://"); {
 	case !isURL:
-		if db, err = sql.Open("sqlite", "file:"+url.PathEscape(filepath.ToSlash(where))); err != nil {
+		// The timeout is short because an interrupt cannot end it. warren waits on by itself.
+		if db, err = sql.Open("sqlite", "file:"+url.PathEscape(filepath.ToSlash(where))+"?_pragma=busy_timeout(50)"); err != nil {
 			return nil, err
 		}
 	case scheme == "postgres" || scheme == "postgresql":

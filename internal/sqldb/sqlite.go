@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 )
 
 // sqliteTx begins and commits by hand. A driver's BEGIN takes no lock, so a later statement
@@ -37,6 +38,23 @@ func (db *DB) sqliteTx(ctx context.Context, fn func(*sql.Tx) error) error {
 		_, err := tx.ExecContext(ctx, "COMMIT")
 		return err
 	})
+}
+
+var errImpatient = errors.New("this SQLite database has no busy timeout, so your transactions would fail with " +
+	`"database is locked" whenever they met warren's: open it as ` +
+	"file:NAME.db?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_txlock=immediate")
+
+// CheckSharing refuses a pool on which the user's statements would fail on meeting warren's. Only
+// the data source name can mend that: a pragma reaches one connection, and a pool opens more at will.
+func (db *DB) CheckSharing(ctx context.Context) error {
+	if db.Dialect != SQLite || db.pool.Stats().MaxOpenConnections == 1 {
+		return nil
+	}
+	timeout, err := Query(ctx, db, Column[int], "PRAGMA busy_timeout")
+	if err == nil && slices.Contains(timeout, 0) {
+		return errImpatient
+	}
+	return err
 }
 
 // keepOneDatabase limits the pool to conn, whose database has no file, unless a second
