@@ -44,9 +44,12 @@ func (e *engine) beginBooking(d *delivery) bool {
 		e.watch(d.feed.sub.ctx, d)
 		d.finish(ack, core.Cancelled, nil) // and its key is released, since a later version may share it
 	default:
-		d.booked = true
+		if d.booked = true; d.claim.held() {
+			return true
+		}
+		e.postpone(d, 0) // the wait for the store outlasted its lease, so a duplicate may have run
 	}
-	return d.booked
+	return false
 }
 
 // undoBooking lets a booking whose attempt failed be cancelled or moved again.

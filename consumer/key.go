@@ -1,10 +1,15 @@
 package consumer
 
 import (
+	"errors"
+	"fmt"
 	"strconv"
+	"sync"
 
 	"github.com/warren/warren/idempotency"
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/wire"
+	"github.com/warren/warren/retry"
 )
 
 // KeySource picks a message's idempotency key. Where it gives none, the default applies.
@@ -12,14 +17,25 @@ type KeySource struct {
 	of func(*delivery) (string, error)
 }
 
-// KeyFunc takes the key from a function of the message, such as a field of its body.
+var errKeyGoexit = errors.New("the key function called runtime.Goexit")
+
+// KeyFunc takes the key from a function of the message, such as a field of its body. A message
+// whose body is no T is given up on, since its duplicates could not be told.
 func KeyFunc[T any](f func(Message[T]) string) KeySource {
-	return KeySource{func(d *delivery) (key string, err error) {
+	of := func(d *delivery) (key string, err error) {
 		m, err := view[T](d)
 		if err != nil {
-			return "", nil //nolint:nilerr // the handler's own decoding reports it
+			d.reason = wire.ReasonUndecodable
+			return "", retry.Permanent(fmt.Errorf("decode the body for the key function: %w", err))
 		}
 		err = d.e.protect(func() error { key = f(m); return nil })
+		return key, err
+	}
+	return KeySource{func(d *delivery) (key string, err error) {
+		err = errKeyGoexit
+		var apart sync.WaitGroup // Goexit cannot be recovered from, and would end the feed's goroutine
+		apart.Go(func() { key, err = of(d) })
+		apart.Wait()
 		return key, err
 	}}
 }

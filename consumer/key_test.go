@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -59,14 +60,37 @@ func TestKeyFuncTakesTheKeyFromTheMessage(t *testing.T) {
 	equal(t, "handled", drain(r, classic, 9, consumer.Config{Key: key}), []int{0, 1, 2, 3, 6})
 }
 
-func TestAKeyFuncThatPanicsFailsItsMessageAlone(t *testing.T) {
+func TestAKeyFuncThatFailsFailsItsMessageAlone(t *testing.T) {
+	t.Parallel()
+	for want, key := range map[string]func(number) string{
+		"divide by zero": func(m number) string { return strconv.Itoa(1 / m.Body) },
+		"Goexit": func(m number) string {
+			if m.Body == 0 {
+				runtime.Goexit()
+			}
+			return ""
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			r := setUp(t, work)
+			fill(r, work, 2)
+			var seen record[int]
+			conn := r.Dial(warren.Config{Logger: slog.New(slog.DiscardHandler)})
+			r.Must(consumer.Run(bounded(t), conn, work, noting(&seen), consumer.Config{Key: consumer.KeyFunc(key), Limit: 3}))
+			equal(t, "handled", seen.all(), []int{1})
+			mentions(t, errors.New(deadLetter(r, work).Dead.Error), want)
+		})
+	}
+}
+
+func TestAMessageThatItsKeyFuncCannotDecodeIsNotRunUnchecked(t *testing.T) {
 	r := setUp(t, work)
-	fill(r, work, 2)
+	fill(r, work, 1)
 	var seen record[int]
-	key := consumer.KeyFunc(func(m number) string { return strconv.Itoa(1 / m.Body) })
-	r.Must(consumer.Run(bounded(t), r.Dial(warren.Config{Logger: slog.New(slog.DiscardHandler)}), work, noting(&seen), consumer.Config{Key: key, Limit: 3}))
-	equal(t, "handled", seen.all(), []int{1})
-	mentions(t, errors.New(deadLetter(r, work).Dead.Error), "divide by zero")
+	key := consumer.KeyFunc(func(m consumer.Message[struct{ ID string }]) string { return m.Body.ID })
+	r.Must(consumer.Run(bounded(t), r.Conn, work, noting(&seen), consumer.Config{Key: key, Limit: 1}))
+	equal(t, "handled", len(seen.all()), 0)
+	mentions(t, errors.New(deadLetter(r, work).Dead.Error), "key function")
 }
 
 func TestAllowDuplicatesHandlesEveryCopy(t *testing.T) {
