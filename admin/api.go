@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
@@ -15,7 +14,6 @@ import (
 
 const (
 	requestTimeout = 2 * time.Minute
-	pageSize       = 500 // the most that a broker allows
 	// statsInterval is a little longer than a stock broker takes to renew its statistics.
 	statsInterval = 5200 * time.Millisecond
 )
@@ -84,23 +82,6 @@ func get[T any](a *api, kind, rest string, query url.Values) (value T, err error
 	return value, a.failed("read "+kind, decoder.Decode(&value))
 }
 
-// list reads all pages of a listing.
-func list[T any](a *api, kind string, query url.Values) ([]T, error) {
-	var all []T
-	query.Set("page_size", strconv.Itoa(pageSize))
-	query.Set("sort", "name")
-	for n := 1; ; n++ {
-		query.Set("page", strconv.Itoa(n))
-		page, err := get[struct {
-			Items []T
-			Count int `json:"page_count"`
-		}](a, kind, "", query)
-		if all = append(all, page.Items...); err != nil || n >= page.Count {
-			return all, err
-		}
-	}
-}
-
 func statusOf(err error) int {
 	refusal, _ := errors.AsType[rabbithole.ErrorResponse](err)
 	return refusal.StatusCode
@@ -112,6 +93,12 @@ func (a *api) failed(doing string, err error) error {
 		return nil
 	}
 	way := ""
+	if request, ok := errors.AsType[*url.Error](err); ok && request.Err != nil {
+		err = request.Err // without the whole URL
+		if !errors.Is(err, context.Canceled) {
+			way = "; check its host and port (15672 on a stock broker), and that the rabbitmq_management plugin is enabled"
+		}
+	}
 	_, garbled := errors.AsType[*json.SyntaxError](err)
 	switch status := statusOf(err); {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:

@@ -9,6 +9,7 @@ import (
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warren/warren/internal/declare"
 	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/spec"
 	"github.com/warren/warren/topology"
@@ -23,7 +24,7 @@ import (
 // that cannot be migrated. The plan comes with such an error too, where there is one.
 //
 // Over AMQP alone it cannot see policies or bindings. It then declares, says so in the plan's
-// notes, and refuses policies, Prune and Migrate with [ErrNoManagement].
+// notes, and refuses policies, Prune and a queue that needs migrating with [ErrNoManagement].
 func (c *Client) Apply(ctx context.Context, p topology.Part, opts Options) (*Plan, error) {
 	want, policies, err := expand(p, opts)
 	if err != nil {
@@ -139,8 +140,8 @@ func (c *Client) applyBlind(ctx context.Context, want *spec.Plan, policies []fil
 			names = append(names, fmt.Sprintf("%q", p.Name))
 		}
 		return nil, fmt.Errorf("nothing was changed: AMQP cannot set policies (%s), so %w", some(names), ErrNoManagement)
-	case opts.Migrate || opts.Prune:
-		return nil, fmt.Errorf("nothing was changed: migrating and pruning must know a queue's bindings, which AMQP does not show, so %w", ErrNoManagement)
+	case opts.Prune:
+		return nil, fmt.Errorf("nothing was changed: pruning must know a queue's bindings, which AMQP does not show, so %w", ErrNoManagement)
 	}
 	asked := slices.DeleteFunc(slices.Clone(want.Pieces), func(p spec.Piece) bool { return p.Existing })
 	markers := map[string]string{}
@@ -160,10 +161,15 @@ func (c *Client) applyBlind(ctx context.Context, want *spec.Plan, policies []fil
 		return marker
 	})
 	errs := []error{c.declarer().Conflicts(ctx, want)}
+	conflict, migrates := errors.AsType[*declare.Conflict](errs[0])
+	migrates = migrates && conflict.Queue
 	for marker, queue := range markers {
 		if _, _, err := c.look(ctx, marker); err == nil { // Missing also passes over what the account may not ask about
-			errs = append(errs, unfinished(queue).refused())
+			errs, migrates = append(errs, unfinished(queue).refused()), true
 		}
+	}
+	if migrates {
+		errs = append(errs, fmt.Errorf("a migration must know all of a queue's bindings, which AMQP does not show, so %w", ErrNoManagement))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("nothing was changed:\n%w", err)

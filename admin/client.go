@@ -35,12 +35,13 @@ type Client struct {
 	root      string // without its login; empty if there is no management API
 	login     *url.Userinfo
 	transport http.RoundTripper
+	renewal   time.Duration // of the statistics
 	patience  time.Duration // with statistics that do not show a drained queue as empty
 }
 
 // New returns a client for conn's vhost. It does no I/O.
 func New(conn *warren.Conn, cfg Config) (*Client, error) {
-	c := &Client{conn: (*core.Conn)(conn), transport: cfg.Transport, patience: statsPatience}
+	c := &Client{conn: (*core.Conn)(conn), transport: cfg.Transport, renewal: statsInterval, patience: statsPatience}
 	if c.transport == nil {
 		c.transport = http.DefaultTransport
 	}

@@ -35,7 +35,11 @@ func (c *Client) conflicting(ctx context.Context, d *diff, p spec.Piece, o objec
 		return fields, nil
 	}
 	// Only the broker knows which other arguments it compares, and the vhost's default type.
-	question := fmt.Sprintf("%v %s %q", p.Queue, o.Type, fields)
+	// It goes by their names, so one answer serves for all queues that differ in the same ones.
+	question := fmt.Sprint(p.Queue, o.Type)
+	for _, f := range fields {
+		question += fmt.Sprintf(" %q %v %v", f.Name, f.Old == none, f.New == none)
+	}
 	if _, asked := d.verdicts[question]; !asked {
 		conflict, err := c.conflicts(ctx, p)
 		if err != nil {

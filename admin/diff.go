@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/warren/warren/internal/declare"
 	"github.com/warren/warren/internal/route"
@@ -102,6 +103,7 @@ func (c *Client) countStakes(ctx context.Context, a *api, d *diff) error {
 		stats[o.Name] = o
 	}
 	toAsk := 25
+	var asking sync.WaitGroup
 	for i, change := range d.Changes {
 		if change.Action != Replace {
 			continue
@@ -111,10 +113,13 @@ func (c *Client) countStakes(ctx context.Context, a *api, d *diff) error {
 		if toAsk--; toAsk < 0 {
 			continue
 		}
-		if now, sure, _ := c.look(ctx, change.Name); sure { // else the statistics have to do
-			d.Changes[i].Messages = known(int64(now.Messages) + o.Unacked.N + o.Dead.N)
-		}
+		asking.Go(func() {
+			if now, sure, _ := c.look(ctx, change.Name); sure { // else the statistics have to do
+				d.Changes[i].Messages = known(int64(now.Messages) + o.Unacked.N + o.Dead.N)
+			}
+		})
 	}
+	asking.Wait()
 	return context.Cause(ctx)
 }
 

@@ -53,7 +53,7 @@ func (c *Client) Doctor(ctx context.Context) ([]Finding, error) {
 	x.checkPieces()
 	x.checkQueues()
 	x.checkMechanisms()
-	if err := x.checkHeld(ctx); err != nil {
+	if err := x.checkHeld(ctx, c.renewal); err != nil {
 		return nil, err
 	}
 	order := []Severity{Fault, Warning, Advice}

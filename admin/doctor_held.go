@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/route"
@@ -15,7 +16,7 @@ import (
 
 // checkHeld reports the queues whose held count does not fall over three samples. A busy queue
 // holds a few at any moment.
-func (x *exam) checkHeld(ctx context.Context) error {
+func (x *exam) checkHeld(ctx context.Context, renewal time.Duration) error {
 	stuck := map[string]int64{}
 	for dest, o := range x.objects {
 		if dest.Queue && o.held().N > 0 {
@@ -23,7 +24,7 @@ func (x *exam) checkHeld(ctx context.Context) error {
 		}
 	}
 	for look := 0; look < 2 && len(stuck) > 0; look++ {
-		link.Sleep(ctx, statsInterval)
+		link.Sleep(ctx, renewal)
 		queues, err := x.api.objects("queues", counts)
 		if err != nil {
 			return err

@@ -94,11 +94,13 @@ const (
 	counts detail = true
 )
 
+// objects asks for no pages: the broker would go through all of the vhost for each, and one that
+// shifts meanwhile would hide a queue.
 func (a *api) objects(kind string, d detail) ([]object, error) {
 	if d == counts {
-		return list[object](a, kind, url.Values{"columns": {countColumns}})
+		return get[[]object](a, kind, "", url.Values{"columns": {countColumns}})
 	}
-	return list[object](a, kind, url.Values{"columns": {shapeColumns}, "disable_stats": {"true"}})
+	return get[[]object](a, kind, "", url.Values{"columns": {shapeColumns}, "disable_stats": {"true"}})
 }
 
 func (a *api) queue(name string) (object, error) {

@@ -37,6 +37,7 @@ func newSite(t *testing.T, opts ...warrentest.Option) site {
 	r := rig.New(t, opts...)
 	client, err := admin.New(r.Conn, admin.Config{ManagementURL: r.ManagementURL})
 	r.Must(err)
+	admin.Hasty(client)
 	return site{r, client}
 }
 

@@ -194,7 +194,7 @@ func (m *migration) awaitQuiet(ctx context.Context) error {
 // Those from before the queue was diverted prove nothing.
 func (m *migration) awaitSettled(ctx context.Context, diverted time.Time) error {
 	deadline := time.Now().Add(m.patience)
-	link.Sleep(ctx, time.Until(diverted.Add(statsInterval)))
+	link.Sleep(ctx, time.Until(diverted.Add(m.renewal)))
 	for {
 		stats, err := m.api.queue(m.want.Name)
 		if err == nil {

@@ -3,6 +3,7 @@ package admin_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -34,6 +35,21 @@ func TestPlanToleratesWhatDeclareDoes(t *testing.T) {
 	}
 	if notes := s.plan(shop, admin.Options{}).Notes; len(notes) != 1 || !strings.Contains(notes[0], "note is theirs") {
 		t.Errorf("notes: %q", notes)
+	}
+}
+
+func TestPlanTellsArgumentsThatConflictFromThoseThatPass(t *testing.T) {
+	s := newSite(t)
+	var before, after []topology.Part
+	for n := 1; n <= 3; n++ {
+		noted, ranked := topology.Queue(fmt.Sprint("noted", n)).Classic(), topology.Queue(fmt.Sprint("ranked", n)).Classic()
+		before, after = append(before, noted, ranked), append(after, noted.Arg("x-note", n), ranked.Arg("x-max-priority", n))
+	}
+	s.apply(topology.Group(before...), admin.Options{})
+	plan := s.plan(topology.Group(after...), admin.Options{})
+	other := func(c admin.Change) bool { return !strings.HasPrefix(c.Name, "ranked") }
+	if len(plan.Changes) != 3 || slices.ContainsFunc(plan.Changes, other) || len(plan.Notes) != 3 {
+		t.Errorf("changes: %+v, notes: %q", plan.Changes, plan.Notes)
 	}
 }
 

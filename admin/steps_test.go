@@ -6,6 +6,9 @@ import (
 	"github.com/warren/warren/topology"
 )
 
+// Hasty spares a client its pauses for new statistics, which matter only while the counts are changing.
+func Hasty(c *Client) { c.renewal = 0 }
+
 // Impatient has a migration believe the first statistics that it reads.
 func Impatient(c *Client) { c.patience = 0 }
 

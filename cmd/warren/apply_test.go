@@ -52,6 +52,8 @@ func TestAChangedArgumentIsNamedAndNothingIsDeleted(t *testing.T) {
 	c.ok("apply", "--dry-run", file).prints("dry run")
 	c.withoutManagement().ok("apply", "--dry-run", file).prints("2 changes")
 	c.withoutManagement().ok("apply", file).says("policies were not checked")
+	c.withoutManagement().ok("apply", "--migrate", file).prints("No changes")
+	c.withoutManagement().run("plan", file).exits(1).says("apply --dry-run", "WARREN_MANAGEMENT_URL")
 	c.ok("plan", file).prints("No changes")
 	if !publishNumbers(c.Channel(), 0, 10_000) {
 		t.Fatal("a publish failed")
@@ -66,7 +68,7 @@ func TestAChangedArgumentIsNamedAndNothingIsDeleted(t *testing.T) {
 	for _, c := range []*cli{c, c.withoutManagement()} {
 		c.run("apply", file).exits(1).says("x-message-ttl is 3600000 on the broker but 7200000 here", "--migrate")
 	}
-	c.withoutManagement().run("apply", "--migrate", file).exits(1).says("needs the management API", "WARREN_MANAGEMENT_URL")
+	c.withoutManagement().run("apply", "--migrate", file).exits(1).says("x-message-ttl", "needs the management API", "WARREN_MANAGEMENT_URL")
 	c.ok("apply", "--migrate", "--dry-run", file).prints("replace")
 	c.run("plan", file).exits(2)
 	c.AwaitReady("orders", 10_000)

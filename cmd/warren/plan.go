@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -24,7 +25,9 @@ It exits 0 for no change, 2 for changes, and 1 for an error or a file that canno
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withTopology(cmd.Context(), args[0], func(client *admin.Client, f *file.File) error {
 				plan, err := client.Plan(cmd.Context(), f, opts)
-				if err != nil {
+				if errors.Is(err, admin.ErrNoManagement) {
+					return fmt.Errorf("`warren apply --dry-run` finds conflicts and missing pieces over AMQP alone; for a full plan, %w", err)
+				} else if err != nil {
 					return err
 				}
 				if err := a.printPlan(plan, f, "to make", true); err != nil {

@@ -36,45 +36,58 @@ func applied(r *rig.Rig, queue string) string {
 	return live.Policy
 }
 
-func TestTheBrokerPicksTheSamePolicy(t *testing.T) {
+// agree checks that the broker picks the same policy for each queue. The policies come first, so no
+// answer can be stale, and one renewal of the statistics serves for all.
+func agree(t *testing.T, policies []policy.Policy, kinds map[string]string) {
 	t.Parallel()
 	r := rig.New(t)
-	var queues []spec.Piece
-	for _, kind := range []string{spec.Classic, spec.Quorum, spec.Stream} {
-		q := spec.Piece{Dest: route.Dest{Queue: true, Name: "q." + kind}, Args: map[string]any{spec.ArgType: kind}}
-		_, err := r.Channel().QueueDeclare(q.Name, true, false, false, false, q.Args)
+	policies = append(policies, policy.Policy{Name: "base", Pattern: ".*", ApplyTo: "all", Definition: everywhere})
+	for _, p := range policies {
+		put(r, p)
+	}
+	ch := r.Channel()
+	for name, kind := range kinds {
+		_, err := ch.QueueDeclare(name, true, false, false, false, map[string]any{spec.ArgType: kind})
 		require.NoError(t, err)
-		queues = append(queues, q)
 	}
-	everywhere, round := map[string]any{"max-length-bytes": 9000}, 0
-	agree := func(pattern, applyTo string, definition map[string]any) {
-		// Each round has its own names and outranks the last, so a stale answer cannot pass.
-		round += 2
-		base := policy.Policy{Name: fmt.Sprint("base", round), Pattern: ".*", ApplyTo: "all", Priority: round, Definition: everywhere}
-		top := policy.Policy{Name: fmt.Sprint("top", round), Pattern: pattern, ApplyTo: applyTo, Priority: round + 1, Definition: definition}
-		put(r, top)
-		put(r, base)
-		for _, q := range queues {
-			rule, tied := policy.Compile([]policy.Policy{base, top}).For(q)
-			require.Nil(t, tied)
-			var got string
-			await.Until(t, "a new policy on "+q.Name, func() bool {
-				got = applied(r, q.Name)
-				return got == base.Name || got == top.Name
-			})
-			require.Equal(t, got, rule.Name, "%s under %v", q.Name, top)
-		}
+	rules := policy.Compile(policies)
+	for name, kind := range kinds {
+		rule, tied := rules.For(spec.Piece{Dest: route.Dest{Queue: true, Name: name}, Args: map[string]any{spec.ArgType: kind}})
+		require.Nil(t, tied)
+		var got string
+		await.Until(t, "a policy on "+name, func() bool {
+			got = applied(r, name)
+			return got != ""
+		})
+		require.Equal(t, got, rule.Name, name)
 	}
+}
+
+var everywhere = map[string]any{"max-length-bytes": 9000}
+
+func TestTheBrokerSkipsTheSamePoliciesForEachQueueType(t *testing.T) {
+	policies := []policy.Policy{{Name: "exchanges", Pattern: ".*", ApplyTo: "exchanges", Priority: 2, Definition: everywhere}}
+	kinds := map[string]string{}
 	for key, value := range map[string]any{
 		"alternate-exchange": "x", "dead-letter-exchange": "x", "dead-letter-routing-key": "k", "dead-letter-strategy": "at-most-once",
 		"message-ttl": 1000, "expires": 3_600_000, "max-length": 5, "overflow": "reject-publish", "delivery-limit": 3, "queue-mode": "lazy",
 		"queue-version": 2, "max-age": "1D", "stream-max-segment-size-bytes": 1_000_000, "initial-cluster-size": 1,
 	} {
-		agree("^q", "queues", map[string]any{key: value})
+		policies = append(policies, policy.Policy{Name: key, Pattern: "^" + key + `\.`, ApplyTo: "queues", Priority: 1, Definition: map[string]any{key: value}})
+		for _, kind := range []string{spec.Classic, spec.Quorum, spec.Stream} {
+			kinds[key+"."+kind] = kind
+		}
 	}
-	agree(".*", "exchanges", everywhere)
-	for _, pattern := range []string{`^(?!q\.s).*`, `(?<!ic)$(?<=[cm])`, `(?i)^(?=.*U.*U)Q\b`, `[(?!]|(?<=\.)(c|s)\w{5}$`} {
-		agree(pattern, "all", everywhere)
+	agree(t, policies, kinds)
+}
+
+func TestTheBrokerMatchesTheSameNames(t *testing.T) {
+	t.Parallel()
+	for i, pattern := range []string{`^(?!q\.s).*`, `(?<!ic)$(?<=[cm])`, `(?i)^(?=.*U.*U)Q\b`, `[(?!]|(?<=\.)(c|s)\w{5}$`} {
+		t.Run(fmt.Sprint(i), func(t *testing.T) {
+			agree(t, []policy.Policy{{Name: "top", Pattern: pattern, ApplyTo: "all", Priority: 1, Definition: everywhere}},
+				map[string]string{"q.classic": spec.Classic, "q.quorum": spec.Classic, "q.stream": spec.Classic})
+		})
 	}
 }
 
