@@ -171,7 +171,7 @@ func (e *engine) checkRetryPath() error {
 	if !retries && e.target.Via.Kind == route.None {
 		return nil
 	}
-	if err := e.conn.Attached(e.taking, e.target, max(wait, time.Second/10)); err != nil {
+	if err := e.conn.Attached(e.taking, e.target, cmp.Or(wait, time.Second/10)); err != nil {
 		return fmt.Errorf("it cannot retry: %w", err)
 	}
 	return nil
