@@ -16,6 +16,7 @@ import (
 
 	"github.com/warren/warren/consumer"
 	"github.com/warren/warren/delay"
+	"github.com/warren/warren/internal/send"
 	"github.com/warren/warren/retry"
 	"github.com/warren/warren/topology"
 )
@@ -140,7 +141,7 @@ func (a *app) consume(ctx context.Context, f *consumeFlags, name string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var cutShort atomic.Pointer[error]
-	c := consumer.New(conn, queue, func(ctx context.Context, m consumer.Message[[]byte]) error {
+	handler := func(ctx context.Context, m consumer.Message[[]byte]) error {
 		err := handle(ctx, m)
 		if errors.Is(err, errOutput) || errors.Is(err, errKilled) {
 			cutShort.CompareAndSwap(nil, new(err))
@@ -149,8 +150,18 @@ func (a *app) consume(ctx context.Context, f *consumeFlags, name string) error {
 			return nil
 		}
 		return err
-	}, f.config)
-	if err := c.Run(ctx); err != nil {
+	}
+	c := consumer.New(conn, queue, handler, f.config)
+	err = c.Run(ctx)
+	// AMQP does not show the delays of a fixed chain. Printing needs none, since it never retries.
+	if errors.Is(err, send.ErrNotAttached) && f.exec == "" && f.config.Retry.IsZero() {
+		f.config.Retry = f.config.Retry.Attempts(1)
+		c = consumer.New(conn, queue, handler, f.config)
+		err = c.Run(ctx)
+	}
+	if errors.Is(err, send.ErrNotAttached) {
+		return fmt.Errorf("%w; if it has a fixed chain, list the chain's delays with --backoff", err)
+	} else if err != nil {
 		return err
 	}
 	a.notef("%s", tally(c.Stats()))

@@ -109,3 +109,13 @@ func TestStoreDropsADuplicateInALaterRun(t *testing.T) {
 	c.Must(err)
 	c.run("consume", "q0", "--store", "no/such/folder.db").exits(1).says("--store", "no/such/folder.db")
 }
+
+func TestPrintingNeedsNoKnowledgeOfAFixedChain(t *testing.T) {
+	t.Parallel()
+	c := online(t)
+	c.ok("apply", c.write("q.yaml", "queues: [{name: q, work: true, delay: [20ms, 50ms]}]"))
+	c.feed("q", 1)
+	c.run("consume", "q", "--exec", "exit 1").exits(1).says("--backoff")
+	c.ok("consume", "q", "--exec", "exit 1", "--backoff", "20ms,50ms", "--count", "1").says("1 retried")
+	c.ok("consume", "q", "--count", "1").prints(`"attempt":2`)
+}
