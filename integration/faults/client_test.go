@@ -3,6 +3,7 @@
 package faults_test
 
 import (
+	"bufio"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -70,8 +71,10 @@ type body struct {
 var padding = strings.Repeat("x", 200)
 
 // tell is unbuffered, so that what a client has told outlasts its death.
-func tell(kind eventKind, value int64) {
-	if binary.Write(os.Stdout, binary.LittleEndian, event{kind, value, time.Now().UnixNano()}) != nil {
+func tell(kind eventKind, value int64) { tellTo(os.Stdout, kind, value) }
+
+func tellTo(w io.Writer, kind eventKind, value int64) {
+	if binary.Write(w, binary.LittleEndian, event{kind, value, time.Now().UnixNano()}) != nil {
 		os.Exit(1)
 	}
 }
@@ -83,9 +86,9 @@ func runClient(text string) error {
 	}
 	orders := make(chan job, mostUnanswered)
 	go func() {
-		for {
+		for input := bufio.NewReader(os.Stdin); ; {
 			var j job
-			if binary.Read(os.Stdin, binary.LittleEndian, &j) != nil {
+			if binary.Read(input, binary.LittleEndian, &j) != nil {
 				os.Exit(0)
 			}
 			orders <- j
@@ -155,14 +158,22 @@ func (spec clientSpec) publish(ctx context.Context, conn *warren.Conn, orders <-
 	}
 	pending := make(chan sent, mostUnanswered)
 	go func() {
+		// Outcomes that are ready together share a write, which is small enough for a pipe to keep whole.
+		outcomes := bufio.NewWriterSize(os.Stdout, 20*binary.Size(event{}))
 		for s := range pending {
-			switch err := s.Wait(); {
-			case err == nil:
-				tell(confirmed, s.id)
-			case errors.Is(err, warren.ErrUnknown):
-				tell(unknown, s.id)
+			select {
+			case <-s.Done():
 			default:
-				tell(refused, s.id)
+				_ = outcomes.Flush() // an error comes again at the next write
+			}
+			kind := refused
+			if err := s.Wait(); err == nil {
+				kind = confirmed
+			} else if errors.Is(err, warren.ErrUnknown) {
+				kind = unknown
+			}
+			if tellTo(outcomes, kind, s.id); len(pending) == 0 {
+				_ = outcomes.Flush()
 			}
 		}
 	}()

@@ -213,7 +213,8 @@ func (r *run) draw(random *rand.Rand) (jobKind, time.Duration) {
 	case r.longest == 0 || n < 849:
 		return immediate, 0
 	case n < 949:
-		return delayed, time.Duration(random.Int64N(int64(r.longest)))
+		steps := []time.Duration{time.Second, time.Second, 100 * time.Millisecond, time.Nanosecond} // for routes of few hops and of many
+		return delayed, time.Duration(random.Int64N(int64(r.longest))).Truncate(steps[random.IntN(len(steps))])
 	case n < 999:
 		return retried, 0
 	}
