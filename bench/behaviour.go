@@ -30,7 +30,7 @@ func behaviourRows() []row {
 	}}
 }
 
-// besideFailures fails every n-th message, or none for 0, and returns the rate of the others.
+// besideFailures fails every n-th message once, or none for 0, and returns the rate of the others.
 func besideFailures(n int) func(*trial) float64 {
 	return func(t *trial) float64 {
 		q, healthy, seen := topology.WorkQueue(queueName), t.messages, 0
@@ -41,7 +41,10 @@ func besideFailures(n int) func(*trial) float64 {
 		failure := errors.New("a dependency is down")
 		conn, began := t.dial(t.url), time.Now()
 		consumeUntil(t, conn, q, healthy, consumer.Config{}, func(m consumer.Message[[]byte]) error {
-			if seen++; m.Attempt > 1 || n > 0 && seen%n == 0 {
+			if m.Attempt > 1 {
+				return nil
+			}
+			if seen++; n > 0 && seen%n == 0 {
 				return failure
 			}
 			return nil

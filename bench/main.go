@@ -24,7 +24,7 @@ func main() {
 }
 
 func run() error {
-	rounds := flag.Int("rounds", 3, "trials of each contender; short ones get two more")
+	rounds := flag.Int("rounds", 2, "trials of each contender; short ones get two more")
 	only := flag.String("only", "", "run the rows whose name matches this `regexp`")
 	who := flag.String("who", "", "run the contenders whose name matches this `regexp`")
 	wide := flag.Bool("wide", false, "run the rows on other sizes, queue types, networks and stores instead")

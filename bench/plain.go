@@ -14,7 +14,7 @@ import (
 
 const (
 	window   = 2048 // unconfirmed messages
-	prefetch = 1000
+	prefetch = 2000
 )
 
 // client is amqp091-go: plain as its tutorials use it, or hand-tuned to show the broker's limit.

@@ -83,14 +83,14 @@ func publishWaiting(goroutines int) func(*trial) float64 {
 	}
 }
 
-// consumeUntil runs a consumer until its handler has succeeded n times.
+// consumeUntil runs a consumer until its handler has succeeded n times at the first attempt.
 func consumeUntil(t *trial, conn *warren.Conn, q topology.QueueSpec, n int, cfg consumer.Config, handle func(consumer.Message[[]byte]) error) {
 	ctx, stop := context.WithCancel(t.ctx)
 	defer stop()
 	var done atomic.Int64
 	t.check(consumer.Run(ctx, conn, q, func(_ context.Context, m consumer.Message[[]byte]) error {
 		err := handle(m)
-		if err == nil && done.Add(1) == int64(n) {
+		if err == nil && m.Attempt == 1 && done.Add(1) == int64(n) {
 			stop()
 		}
 		return err

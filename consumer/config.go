@@ -18,7 +18,7 @@ type Config struct {
 	// Concurrency is how many handlers run at once. The default is 1.
 	Concurrency int
 	// Prefetch is exactly how many unacked messages the consumer may hold. By default it follows the
-	// handler's speed: hundreds for a fast one, and the concurrency for a slow one, so that other
+	// handler's speed: up to 2,000 for a fast one, and the concurrency for a slow one, so that other
 	// consumers get their share. With manual acks the default is 256.
 	Prefetch int
 	// Rate is the most messages a second that reach the handler. The default is no limit.

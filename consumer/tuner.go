@@ -10,7 +10,7 @@ const (
 	// horizon is how much work a consumer holds beyond what is running: enough to hide the round
 	// trip, and too little to keep from other consumers.
 	horizon       = 100 * time.Millisecond
-	deepPrefetch  = 1000
+	deepPrefetch  = 2000
 	prefetchBytes = 32 << 20
 	// repeatedReturns is the number of returns from which a message may be killing its consumers.
 	repeatedReturns = 2

@@ -18,7 +18,7 @@ func tuned(each time.Duration) *engine {
 
 func TestPrefetchSettlesAtATenthOfASecondOfWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for each, want := range map[time.Duration]int{time.Microsecond: 1000, time.Millisecond: 101, 20 * time.Millisecond: 6, time.Second: 1} {
+		for each, want := range map[time.Duration]int{time.Microsecond: deepPrefetch, time.Millisecond: 101, 20 * time.Millisecond: 6, time.Second: 1} {
 			e, prefetch := tuned(each), 1
 			for range 10 {
 				prefetch = e.wantedPrefetch(prefetch)
