@@ -44,11 +44,12 @@ func (p *Publisher[T]) Publish(ctx context.Context, key string, body T, opts ...
 // [warren.Config.MaxInFlight] messages are unconfirmed. Messages go out in the order of the calls.
 // ctx must outlast the confirm: when it ends, warren stops trying.
 func (p *Publisher[T]) PublishAsync(ctx context.Context, key string, body T, opts ...Option) *Confirmation {
-	e, err := compose.Envelope(ctx, p.target, key, body, p.defaults, opts)
+	draft := compose.Borrow()
+	e, err := compose.Fill(ctx, draft, p.target, key, body, p.defaults, opts)
 	if err != nil {
 		return (*Confirmation)(send.Failed(e, err))
 	}
-	return (*Confirmation)(p.conn.Send(ctx, e, nil))
+	return (*Confirmation)(p.conn.Send(ctx, e, draft.Release))
 }
 
 // Confirmation is the coming outcome of one message.

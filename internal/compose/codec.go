@@ -14,16 +14,18 @@ type Codec interface {
 }
 
 // encode returns bytes of the message's own, and their content type.
-func encode[T any](codec Codec, body T) ([]byte, string, error) {
-	if codec != nil {
-		data, err := codec.Marshal(body)
-		return data, codec.ContentType(), err
+func encode[T any](d *Draft, body T) ([]byte, string, error) {
+	if d.Codec != nil {
+		data, err := d.Codec.Marshal(body)
+		return data, d.Codec.ContentType(), err
 	}
 	switch raw := any(body).(type) {
 	case []byte:
-		return bytes.Clone(raw), "", nil // the caller may reuse its buffer while the message waits
+		d.buffer = append(d.buffer[:0], raw...) // the caller may reuse its own while the message waits
+		return d.buffer, "", nil
 	case string:
-		return []byte(raw), "text/plain", nil
+		d.buffer = append(d.buffer[:0], raw...)
+		return d.buffer, "text/plain", nil
 	}
 	data, err := json.Marshal(body)
 	return data, "application/json", err

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/warren/warren/internal/fault"
@@ -17,6 +18,31 @@ import (
 type Draft struct {
 	wire.Envelope
 	Codec Codec
+	// Release gives a borrowed draft back, once nothing uses its envelope. It fits Send's then.
+	Release func(error)
+
+	buffer []byte // for a copy of the body
+}
+
+// keptBody is the largest buffer that stays with a released draft.
+const keptBody = 16 << 10
+
+var drafts sync.Pool
+
+// Borrow returns a draft to Fill, which spares a fast publisher most of its garbage.
+func Borrow() *Draft {
+	if d, ok := drafts.Get().(*Draft); ok {
+		return d
+	}
+	d := &Draft{}
+	d.Release = func(error) {
+		*d = Draft{Release: d.Release, buffer: d.buffer}
+		if cap(d.buffer) > keptBody {
+			d.buffer = nil
+		}
+		drafts.Put(d)
+	}
+	return d
 }
 
 // Apply applies options in turn, and skips nil ones.
@@ -31,7 +57,12 @@ func Apply[O ~func(*Draft)](d *Draft, options []O) {
 // Envelope applies each list of options in turn, encodes the body, and checks all that can be
 // checked without a broker. The envelope is never nil; an error is a fault.ErrInvalid.
 func Envelope[T any, O ~func(*Draft)](ctx context.Context, to wire.Target, key string, body T, options ...[]O) (*wire.Envelope, error) {
-	d := &Draft{Envelope: wire.Envelope{Target: to, Message: wire.Message{Exchange: to.Name, Key: key, ID: wire.NewID()}}}
+	return Fill(ctx, &Draft{}, to, key, body, options...)
+}
+
+// Fill is Envelope, in an empty draft of the caller's.
+func Fill[T any, O ~func(*Draft)](ctx context.Context, d *Draft, to wire.Target, key string, body T, options ...[]O) (*wire.Envelope, error) {
+	d.Target, d.Exchange, d.Key, d.ID = to, to.Name, key, wire.NewID()
 	if to.Queue {
 		d.Exchange, d.Key = "", to.Name
 	}
@@ -41,7 +72,7 @@ func Envelope[T any, O ~func(*Draft)](ctx context.Context, to wire.Target, key s
 	err := d.check(ctx)
 	if err == nil {
 		var contentType string
-		if d.Body, contentType, err = encode(d.Codec, body); err != nil {
+		if d.Body, contentType, err = encode(d, body); err != nil {
 			err = fmt.Errorf("encode the body: %w", err)
 		} else if d.ContentType == "" {
 			d.ContentType = contentType

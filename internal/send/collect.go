@@ -16,6 +16,8 @@ import (
 const (
 	// sweepEvery bounds how long a confirm can wait behind an older message's, and an ended context go unnoticed.
 	sweepEvery = 5 * time.Millisecond
+	// sweepShare is how many pending messages add one more such period, which keeps sweeping cheap.
+	sweepShare = 256
 	// fewInFlight is the number up to which every message is checked at each confirm.
 	fewInFlight = 128
 	// stallLimit is how long the oldest message may go unconfirmed before the connection is replaced.
@@ -104,20 +106,21 @@ func (s *Sender) collect() {
 			return
 		}
 
-		var busy bool
-		oldest, busy = s.advance(c, all)
+		var pending int
+		oldest, pending = s.advance(c, all)
+		busy := pending > 0
 		if session := s.link.State().Session; closing == nil && (!busy || session == nil || session.Blocked() != "") {
 			return
 		}
 		if busy && !sweeping {
 			sweeping = true
-			sweep.Reset(sweepEvery)
+			sweep.Reset(sweepEvery * time.Duration(1+min(pending/sweepShare, 9)))
 		}
 	}
 }
 
-// advance does what can be done now. It returns the oldest pending confirm, and whether anything is left.
-func (s *Sender) advance(c *channel, all bool) (oldest <-chan struct{}, busy bool) {
+// advance does what can be done now. It returns the oldest pending confirm, and how many messages are left.
+func (s *Sender) advance(c *channel, all bool) (oldest <-chan struct{}, pending int) {
 	s.mu.Lock()
 	defer s.unlock()
 	s.channel = c
@@ -139,7 +142,7 @@ func (s *Sender) advance(c *channel, all bool) (oldest <-chan struct{}, busy boo
 	if len(s.flight) > 0 && !c.IsClosed() {
 		oldest = s.flight[0].confirm.Done()
 	}
-	return oldest, len(s.flight)+len(s.waiting) > 0
+	return oldest, len(s.flight) + len(s.waiting)
 }
 
 // reap finishes the messages that the broker has answered: all of them, or only the oldest run.
@@ -181,7 +184,7 @@ func answered(c *channel, r *Result) bool {
 func markReturned(c *channel, older, newer []*Result) {
 	for len(c.returns) > 0 {
 		ret := <-c.returns
-		match := func(r *Result) bool { return !r.returned && r.frame.Is(&ret) }
+		match := func(r *Result) bool { return !r.returned && r.sent.Is(&ret) }
 		if i := slices.IndexFunc(older, match); i >= 0 {
 			older[i].returned = true
 		} else if i := slices.IndexFunc(newer, match); i >= 0 {
@@ -200,14 +203,14 @@ func (s *Sender) outcome(r *Result) error {
 		return fmt.Errorf("%w: a queue on its route is full or unavailable; other queues may have taken it", fault.ErrRefused)
 	case !r.returned:
 		return nil
-	case route.Own(r.frame.Exchange) && r.lane != nil:
+	case route.Own(r.sent.Exchange) && r.lane != nil:
 		s.lanes.forget()
 		return fmt.Errorf("%w: the broker has no queue for a delay of %s: raise the ladder's maximum if it has one, and declare the topology again",
 			fault.ErrRefused, route.Label(r.env.Wait(time.Now()).Round(time.Second)))
 	case r.env.Target.Queue:
 		return fmt.Errorf("%w: the queue does not exist: declare it first", fault.ErrUnroutable)
 	}
-	return fmt.Errorf("%w: no queue is bound for the key %q: bind one, or publish with MayDrop", fault.ErrUnroutable, r.frame.Key)
+	return fmt.Errorf("%w: no queue is bound for the key %q: bind one, or publish with MayDrop", fault.ErrUnroutable, r.sent.Key)
 }
 
 // expire ends the messages whose context has, and replaces a connection that confirms nothing.
@@ -229,7 +232,7 @@ func (s *Sender) expire(c *channel) {
 	case c.session.Blocked() != "":
 		c.progress = time.Now()
 	case time.Since(c.progress) > stallLimit+time.Duration(s.flight[0].weight)*100*time.Millisecond:
-		s.log.Warn("the broker has stopped confirming; reconnecting", "exchange", s.flight[0].frame.Exchange, "key", s.flight[0].frame.Key)
+		s.log.Warn("the broker has stopped confirming; reconnecting", "exchange", s.flight[0].sent.Exchange, "key", s.flight[0].sent.Key)
 		c.progress = time.Now()
 		c.session.Drop()
 	}

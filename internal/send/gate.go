@@ -45,8 +45,8 @@ func (g *gate) admits(r *Result, inFlight int, now time.Time) bool {
 }
 
 func (g *gate) known(r *Result) bool {
-	f := &r.frame
-	return g.exchanges[f.Exchange] && len(f.Body) <= max(safeBody, g.largest) && (f.UserId == "" || g.users[f.UserId])
+	f := &r.sent
+	return g.exchanges[f.Exchange] && f.Size <= max(safeBody, g.largest) && (f.UserID == "" || g.users[f.UserID])
 }
 
 // answered notes that the broker has confirmed or nacked r, and so did not close the channel over it.
@@ -60,15 +60,15 @@ func (g *gate) answered(r *Result) {
 	if g.exchanges == nil || len(g.exchanges) > mostKnown {
 		g.exchanges, g.users = map[string]bool{}, map[string]bool{}
 	}
-	g.exchanges[r.frame.Exchange], g.users[r.frame.UserId] = true, true
+	g.exchanges[r.sent.Exchange], g.users[r.sent.UserID] = true, true
 	// Limits are whole mebibytes in practice, so a broker that took this size takes the next whole one.
-	g.largest = max(g.largest, (len(r.frame.Body)+safeBody-1)/safeBody*safeBody)
+	g.largest = max(g.largest, (r.sent.Size+safeBody-1)/safeBody*safeBody)
 }
 
 // reset follows the loss of the channel, which culprit is known to have caused if it is not nil.
 func (g *gate) reset(culprit *Result) {
 	g.alone, g.since = nil, time.Time{}
 	if culprit != nil {
-		delete(g.exchanges, culprit.frame.Exchange)
+		delete(g.exchanges, culprit.sent.Exchange)
 	}
 }

@@ -20,7 +20,7 @@ type Result struct {
 	done   chan struct{}
 
 	// The sender's lock guards the rest.
-	frame    wire.Frame
+	sent     wire.Receipt
 	confirm  *amqp.DeferredConfirmation
 	written  bool // at some time, so the broker may have it
 	repeated bool // more than once, so a refusal speaks only for the last copy
@@ -37,6 +37,11 @@ func (r *Result) Done() <-chan struct{} { return r.done }
 // Wait returns the outcome: nil for confirmed, else an error that is refused, unroutable or
 // unknown. It returns at the latest when the context given to Send ends.
 func (r *Result) Wait() error {
+	select {
+	case <-r.done:
+		return r.err
+	default:
+	}
 	select {
 	case <-r.done:
 	case <-r.ctx.Done():

@@ -126,11 +126,11 @@ func (s *Sender) write(r *Result) bool {
 		return false
 	}
 	now := time.Now()
-	r.frame = r.env.Frame(r.lane, c.session.Version, now)
+	f := r.env.Frame(r.lane, c.session.Version, now)
+	r.sent = f.Receipt()
 	if !s.gate.admits(r, len(s.flight), now) {
 		return false
 	}
-	f := &r.frame
 	confirm, err := c.PublishWithDeferredConfirm(f.Exchange, f.Key, f.Mandatory, false, f.Publishing)
 	if err != nil {
 		if c.IsClosed() {
@@ -153,7 +153,7 @@ func (s *Sender) write(r *Result) bool {
 func (s *Sender) finish(r *Result, err error) {
 	s.conclude(r, err)
 	s.window.Release(r.weight)
-	r.frame, r.confirm = wire.Frame{}, nil
+	r.sent, r.confirm = wire.Receipt{}, nil
 }
 
 // conclude ends r, but leaves it its place: its bytes may still be in the socket's buffer.

@@ -153,10 +153,24 @@ func (f *Frame) describeCopy(m *Message) {
 	}
 }
 
-// Is reports whether r is the broker's return of f.
-func (f *Frame) Is(r *amqp.Return) bool {
-	return f.MessageId == r.MessageId && f.Key == r.RoutingKey && f.Exchange == r.Exchange &&
-		text(f.Headers[headerID]) == text(r.Headers[headerID]) && Integer(f.Headers[headerDue]) == Integer(r.Headers[headerDue])
+// Receipt is what is needed of a frame once it has been written.
+type Receipt struct {
+	Exchange, Key, UserID string
+	Size                  int
+
+	messageID string
+	headers   amqp.Table
+}
+
+// Receipt returns f's receipt.
+func (f *Frame) Receipt() Receipt {
+	return Receipt{Exchange: f.Exchange, Key: f.Key, UserID: f.UserId, Size: len(f.Body), messageID: f.MessageId, headers: f.Headers}
+}
+
+// Is reports whether r is the broker's return of the frame.
+func (t *Receipt) Is(r *amqp.Return) bool {
+	return t.messageID == r.MessageId && t.Key == r.RoutingKey && t.Exchange == r.Exchange &&
+		text(t.headers[headerID]) == text(r.Headers[headerID]) && Integer(t.headers[headerDue]) == Integer(r.Headers[headerDue])
 }
 
 func (f *Frame) set(name string, value any) {
