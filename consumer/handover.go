@@ -129,7 +129,13 @@ func (s *subscription) withdraw(standIn bool) (err error) {
 	}
 	s.e.prefetch.Store(0)
 	if s.last != nil {
-		<-s.last.done
+		ctx, cancel := link.Outlast(s.e.taking, farewell) // a frozen broker may have left an earlier cancel unanswered
+		defer cancel()
+		select {
+		case <-s.last.done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	for _, d := range s.e.ready.withdraw(s) {
 		d.handBack()

@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// refusalHolds is how long one row's refusal answers for others like it.
-	refusalHolds = 500 * time.Millisecond
 	// scoutPatience bounds how long other rows stand back for the first one to a destination.
 	scoutPatience = 250 * time.Millisecond
 	mostRoutes    = 10_000
@@ -43,10 +41,11 @@ type answer struct {
 	delay time.Duration
 }
 
-// covers reports whether the broker would refuse e for the same reason.
-func (a answer) covers(e *wire.Envelope) bool {
+// covers reports whether the broker would refuse e for the same reason. An answer from before e was
+// taken up does not count, since the cause may have been mended in between.
+func (a answer) covers(e *wire.Envelope, taken time.Time) bool {
 	switch {
-	case a.err == nil || time.Since(a.at) > refusalHolds:
+	case a.err == nil || a.at.Before(taken):
 		return false
 	case fault.Code(a.err) == amqp.AccessRefused:
 		return e.Key == a.key // topic permissions go by key
@@ -57,12 +56,12 @@ func (a answer) covers(e *wire.Envelope) bool {
 }
 
 // send is [core.Conn.Send], unless the answer is known.
-func (r *refusals) send(ctx context.Context, conn *core.Conn, e *wire.Envelope, then func(error)) {
+func (r *refusals) send(ctx context.Context, conn *core.Conn, e *wire.Envelope, taken time.Time, then func(error)) {
 	w, key, delay := way{e.Target.Dest, !e.Due.IsZero() && e.Wait(time.Now()) > 0}, e.Key, e.Delay
 	r.mu.Lock()
 	last, tried := r.known[w]
 	r.mu.Unlock()
-	if last.covers(e) {
+	if last.covers(e, taken) {
 		then(last.err)
 		return
 	}

@@ -148,7 +148,7 @@ func (r *relay) send(ctx, sending context.Context, batch []claimed) {
 		return
 	}
 	link.Sleep(ctx, r.pace.ReserveN(time.Now(), len(batch)).Delay())
-	patience := sendPatience
+	taken, patience := time.Now(), sendPatience
 	for _, row := range batch {
 		patience += time.Duration(len(row.body)) * perByte
 	}
@@ -169,7 +169,7 @@ func (r *relay) send(ctx, sending context.Context, batch []claimed) {
 		case err != nil:
 			done(o.with(fault.Invalid(err)))
 		default:
-			r.refusals.send(sending, r.conn, e, func(err error) { done(o.with(err)) })
+			r.refusals.send(sending, r.conn, e, taken, func(err error) { done(o.with(err)) })
 		}
 	}
 }

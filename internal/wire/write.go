@@ -44,6 +44,9 @@ func (e *Envelope) Frame(lane *Lane, broker Version, now time.Time) Frame {
 		} else if e.Target.Key != nil {
 			f.Key = *e.Target.Key
 		}
+		if !e.Target.Queue && !e.Due.IsZero() && !e.Copy && e.To.Name == "" {
+			f.set(HeaderTo, e.Target.Header()) // its delay ran out before it was sent: it parks like any delayed message
+		}
 		return f
 	}
 
