@@ -156,13 +156,14 @@ func TestMoreConsumersShareABacklog(t *testing.T) {
 	const consumers, rounds = 4, 5
 	fill(r, quorum, consumers*rounds)
 	var seen record[int]
-	entered, proceed := make(chan int, consumers*rounds), make(chan struct{})
+	entered, proceed := make(chan int, consumers*rounds), make([]chan struct{}, consumers)
 	for id := range consumers {
+		proceed[id] = make(chan struct{}) // its own, or a quick consumer could take a slow one's turn
 		r.Start(consumer.New(r.Conn, quorum, func(_ context.Context, m number) error {
 			seen.add(m.Body)
 			entered <- id
 			time.Sleep(110 * time.Millisecond)
-			wait(t, proceed)
+			wait(t, proceed[id])
 			return nil
 		}, consumer.Config{}))
 	}
@@ -172,8 +173,8 @@ func TestMoreConsumersShareABacklog(t *testing.T) {
 			busy = append(busy, await.Receive(t, entered))
 		}
 		equal(t, "consumers at work together", sorted(busy), upTo(consumers))
-		for range consumers {
-			proceed <- struct{}{}
+		for _, turn := range proceed {
+			turn <- struct{}{}
 		}
 	}
 	equal(t, "handled", sorted(seen.all()), upTo(consumers*rounds))
