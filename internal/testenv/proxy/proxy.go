@@ -2,12 +2,15 @@
 package proxy
 
 import (
+	"errors"
 	"fmt"
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
+	"github.com/cenkalti/backoff/v4"
 	"github.com/rs/zerolog"
 
 	"github.com/warren/warren/internal/testenv/proc"
@@ -71,7 +74,14 @@ func (p *Proxy) Blackhole() { p.set(dropping) }
 // Restore ends any fault.
 func (p *Proxy) Restore() {
 	p.set(flowing)
-	if err := p.proxy.Start(); err != nil && err != toxiproxy.ErrProxyAlreadyStarted { //nolint:errorlint // never wrapped
+	// A child that another test is just starting holds the closed listener's port until its exec.
+	err := backoff.Retry(func() error {
+		if err := p.proxy.Start(); !errors.Is(err, toxiproxy.ErrProxyAlreadyStarted) {
+			return err
+		}
+		return nil
+	}, backoff.WithMaxRetries(backoff.NewConstantBackOff(10*time.Millisecond), 1000))
+	if err != nil {
 		p.t.Errorf("start the proxy: %v", err)
 	}
 }
