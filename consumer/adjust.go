@@ -4,6 +4,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warren/warren/internal/link"
 )
 
 // fillTime is how long acks are held to see whether the queue has enough to fill the prefetch.
@@ -90,7 +92,7 @@ func (s *subscription) taper(slack, want int) error {
 	}
 	err := s.cancel()
 	s.e.prefetch.Store(0)
-	signal(s.wake) // to subscribe again for what is still owed
+	link.Signal(s.wake) // to subscribe again for what is still owed
 	return err
 }
 

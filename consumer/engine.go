@@ -200,12 +200,12 @@ func (e *engine) health() error {
 
 func (e *engine) setPaused(paused bool) {
 	e.ready.pause(paused)
-	signal(e.nudge)
+	link.Signal(e.nudge)
 }
 
 func (e *engine) setConcurrency(n int) {
 	e.ready.resize(n)
-	signal(e.nudge)
+	link.Signal(e.nudge)
 }
 
 func (e *engine) setRate(perSecond float64) {
@@ -230,11 +230,4 @@ func (e *engine) protect(f func() error) (err error) {
 		_ = err.Error() // a nil pointer in an error panics here, rather than where nothing recovers
 	}
 	return err
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/wire"
 )
 
@@ -80,6 +81,6 @@ func (f *feed) count(batch []*delivery) {
 	e.taken.Add(int64(len(batch)))
 	e.tuner.arrived(batch)
 	if int(f.unacked.Add(int64(len(batch)))) >= f.prefetch {
-		signal(f.sub.wake)
+		link.Signal(f.sub.wake)
 	}
 }

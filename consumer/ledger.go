@@ -8,6 +8,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warren/warren/internal/link"
 )
 
 // ledger holds a channel's deliveries until the broker has been told their verdicts, and tells it
@@ -43,7 +45,7 @@ func (l *ledger) post(ds []*delivery) {
 		l.posted = append(l.posted, ds...)
 	}
 	l.mu.Unlock()
-	signal(l.wake)
+	link.Signal(l.wake)
 }
 
 // collect marks what was posted, and returns how many of f's deliveries now wait to be told.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/core"
+	"github.com/warren/warren/internal/link"
 )
 
 // ackDelay is the longest that a finished delivery waits for others to share its ack.
@@ -37,9 +38,9 @@ func (s *settler) add(d *delivery) {
 	// Only the part of the prefetch that workers do not need may lie idle.
 	spare := int(s.e.prefetch.Load()) - int(s.e.tuner.floor.Load())
 	if n > spare/4 {
-		signal(s.full)
+		link.Signal(s.full)
 	} else if n == 1 {
-		signal(s.first)
+		link.Signal(s.first)
 	}
 }
 

@@ -105,17 +105,10 @@ func (s *socket) Write(p []byte) (int, error) {
 		return 0, s.err
 	}
 	if len(s.out) == 0 {
-		s.signal()
+		Signal(s.wake)
 	}
 	s.out = append(s.out, p...)
 	return len(p), nil
-}
-
-func (s *socket) signal() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (s *socket) flush() {
@@ -152,6 +145,6 @@ func (s *socket) fail(err error) {
 	if s.err == nil {
 		s.err = err
 		_ = s.raw.Close() // not the TLS layer, whose Close writes and may block
-		s.signal()
+		Signal(s.wake)
 	}
 }

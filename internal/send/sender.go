@@ -82,7 +82,7 @@ func (s *Sender) Send(ctx context.Context, e *wire.Envelope, then func(error)) *
 	}
 	s.unlock()
 	if idle {
-		s.signal()
+		link.Signal(s.wake)
 	}
 	return r
 }
@@ -190,13 +190,6 @@ func (s *Sender) unlock() {
 	s.mu.Unlock()
 	for _, r := range ended {
 		r.deliver()
-	}
-}
-
-func (s *Sender) signal() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
 	}
 }
 
