@@ -164,7 +164,7 @@ func (c *Client) applyBlind(ctx context.Context, want *spec.Plan, policies []fil
 	conflict, migrates := errors.AsType[*declare.Conflict](errs[0])
 	migrates = migrates && conflict.Queue
 	for marker, queue := range markers {
-		if _, _, err := c.look(ctx, marker); err == nil { // Missing also passes over what the account may not ask about
+		if _, err := c.conn.Link().Count(ctx, marker); err == nil { // Missing also passes over what the account may not ask about
 			errs, migrates = append(errs, unfinished(queue).refused()), true
 		}
 	}

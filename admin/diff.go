@@ -114,7 +114,7 @@ func (c *Client) countStakes(ctx context.Context, a *api, d *diff) error {
 			continue
 		}
 		asking.Go(func() {
-			if now, sure, _ := c.look(ctx, change.Name); sure { // else the statistics have to do
+			if now, _ := c.conn.Link().Count(ctx, change.Name); now.Sure { // else the statistics have to do
 				d.Changes[i].Messages = known(int64(now.Messages) + o.Unacked.N + o.Dead.N)
 			}
 		})

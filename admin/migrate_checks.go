@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/spec"
@@ -75,7 +73,7 @@ func (m *migration) findObstacle(ctx context.Context) error {
 	return errors.Join(unsealable, m.fits(int64(now.Messages), stats.Bytes.N), m.lasts(old, now.Messages), m.feeders(ctx))
 }
 
-func consumed(q amqp.Queue) error {
+func consumed(q link.Counts) error {
 	return obstaclef("it has %s: stop them first; publishers that go through an exchange can keep running", counted(q.Consumers, "consumer"))
 }
 
@@ -131,31 +129,14 @@ func (m *migration) feeders(ctx context.Context) error {
 	return nil
 }
 
-// look asks a queue for its counts. A quorum queue that takes 250 ms is reported as empty and
-// unused, so such an answer is sure only if it came sooner.
-func (c *Client) look(ctx context.Context, queue string) (q amqp.Queue, sure bool, err error) {
-	var reply amqp.Queue
-	var took time.Duration
-	err = c.call(ctx, func(ch *amqp.Channel) (err error) {
-		start := time.Now()
-		reply, err = ch.QueueDeclarePassive(queue, false, false, false, false, nil)
-		took = time.Since(start)
-		return err
-	})
-	if err != nil {
-		return q, false, err
-	}
-	return reply, reply.Messages+reply.Consumers > 0 || took < 200*time.Millisecond, nil
-}
-
-// count looks until it has a sure answer.
-func (c *Client) count(ctx context.Context, queue string) (amqp.Queue, error) {
+// count asks until it has a sure answer.
+func (c *Client) count(ctx context.Context, queue string) (link.Counts, error) {
 	for range 60 {
-		if q, sure, err := c.look(ctx, queue); sure || err != nil {
+		if q, err := c.conn.Link().Count(ctx, queue); q.Sure || err != nil {
 			return q, err
 		}
 	}
-	return amqp.Queue{}, fmt.Errorf("queue %q answers too slowly to be counted: try again when the broker is less busy", queue)
+	return link.Counts{}, fmt.Errorf("queue %q answers too slowly to be counted: try again when the broker is less busy", queue)
 }
 
 // idle checks that the old queue has no consumer, and no more than so many messages.

@@ -15,7 +15,7 @@ import (
 func (m *migration) expect(ctx context.Context, queues ...string) error {
 	m.total = m.moved
 	for _, queue := range queues {
-		q, _, err := m.look(ctx, queue)
+		q, err := m.conn.Link().Count(ctx, queue)
 		if err != nil {
 			return err
 		}

@@ -107,7 +107,7 @@ func (m *migration) unseal(ctx context.Context) error {
 	} else if err != nil {
 		return m.api.failed("read policies", err)
 	}
-	_, _, err := m.look(ctx, m.want.Name)
+	_, err := m.conn.Link().Count(ctx, m.want.Name)
 	if err == nil {
 		// A queue tells the channels that it has refused to go on when its limit rises, but not when the limit is removed.
 		if err = m.api.setPolicies([]file.Policy{m.sealPolicy(math.MaxInt32)}); err == nil {

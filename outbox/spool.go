@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"unicode/utf8"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -181,18 +180,9 @@ func (o *Outbox) Restore(ctx context.Context, conn *warren.Conn, queue string, o
 
 // ready returns how many messages wait in a queue.
 func ready(ctx context.Context, conn *warren.Conn, queue string) (int, error) {
-	var count atomic.Int64 // a call that ctx has cut short may still write it
-	err := (*core.Conn)(conn).Link().Retry(ctx, func(s *link.Session) error {
-		return s.Do(ctx, func(line *link.Line) error {
-			return line.Call(func(ch *amqp.Channel) error {
-				q, err := ch.QueueDeclarePassive(queue, false, false, false, false, nil)
-				count.Store(int64(q.Messages))
-				return err
-			})
-		})
-	})
+	counts, err := (*core.Conn)(conn).Link().Count(ctx, queue)
 	if fault.Code(err) == amqp.NotFound {
 		err = fmt.Errorf("the queue does not exist: check its name and the vhost, or declare it: %w", err)
 	}
-	return int(count.Load()), err
+	return counts.Messages, err
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/warren/warren/internal/core"
 	"github.com/warren/warren/internal/link"
 )
@@ -98,16 +96,7 @@ func (w *watch) check(ctx context.Context) (busy string, err error) {
 }
 
 func (w *watch) read(ctx context.Context) (r reading, err error) {
-	var q amqp.Queue
-	err = w.rooms.conn.Link().Retry(ctx, func(s *link.Session) error {
-		ch, err := s.Channel(ctx)
-		if err != nil {
-			return err
-		}
-		defer ch.Close()
-		q, err = inspect(ctx, s, ch, w.queue)
-		return err
-	})
+	q, err := w.rooms.count(ctx, w.queue)
 	r.ready, r.strangers = q.Messages, q.Consumers
 	for _, s := range core.Subscriptions(w.Vhost, w.queue) {
 		load := s.Load(ctx)

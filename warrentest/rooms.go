@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/warren/warren/internal/core"
 	"github.com/warren/warren/internal/drain"
 	"github.com/warren/warren/internal/link"
@@ -105,27 +103,19 @@ func (rs *rooms) gather(ctx context.Context, take bool) (all []waiting, err erro
 // sweep visits the messages of each room once, and returns the name of the emptiest room.
 func (rs *rooms) sweep(ctx context.Context, take bool, visit func(waiting)) (emptiest string, err error) {
 	fewest := 0
-	err = rs.conn.Link().Retry(ctx, func(s *link.Session) error {
-		ch, err := s.Channel(ctx)
+	for _, r := range rs.all {
+		q, err := rs.count(ctx, r.name)
+		if err == nil && q.Messages > 0 {
+			err = rs.empty(ctx, r, take, visit)
+		}
 		if err != nil {
-			return err
+			return "", err
 		}
-		defer ch.Close()
-		for _, r := range rs.all {
-			q, err := inspect(ctx, s, ch, r.name)
-			if err == nil && q.Messages > 0 {
-				err = rs.empty(ctx, r, take, visit)
-			}
-			if err != nil {
-				return err
-			}
-			if emptiest == "" || q.Messages < fewest {
-				emptiest, fewest = r.name, q.Messages
-			}
+		if emptiest == "" || q.Messages < fewest {
+			emptiest, fewest = r.name, q.Messages
 		}
-		return nil
-	})
-	return emptiest, err
+	}
+	return emptiest, nil
 }
 
 func (rs *rooms) empty(ctx context.Context, r room, take bool, visit func(waiting)) error {
@@ -166,20 +156,11 @@ func (rs *rooms) letHopsLand(ctx context.Context, room string) error {
 	return nil
 }
 
-// inspect returns a queue's counts. A quorum queue that takes 250 ms to answer reports zeros, so a slow answer is asked for again.
-func inspect(ctx context.Context, s *link.Session, ch *amqp.Channel, name string) (amqp.Queue, error) {
+// count asks a queue until it has a sure answer.
+func (rs *rooms) count(ctx context.Context, queue string) (link.Counts, error) {
 	for {
-		var q amqp.Queue
-		began := time.Now()
-		err := s.Call(ctx, func() (err error) {
-			q, err = ch.QueueDeclarePassive(name, false, false, false, false, nil)
-			return err
-		})
-		if err != nil {
-			return amqp.Queue{}, err
-		}
-		if q.Messages > 0 || time.Since(began) < 240*time.Millisecond {
-			return q, nil
+		if q, err := rs.conn.Link().Count(ctx, queue); q.Sure || err != nil {
+			return q, err
 		}
 	}
 }

@@ -30,6 +30,8 @@ type Session struct {
 	blocked atomic.Pointer[string]
 	another func(context.Context) (*Session, error) // dials the same node
 
+	counter counter
+
 	mu    sync.Mutex
 	ended bool
 	calls sync.WaitGroup
@@ -37,6 +39,7 @@ type Session struct {
 
 func newSession(conn *amqp.Connection, sock *socket, e Endpoint) *Session {
 	s := &Session{Endpoint: e, Frame: conn.Config.FrameSize, conn: conn, sock: sock}
+	s.counter.line.session = s
 	s.closes = conn.NotifyClose(make(chan *amqp.Error, 1))
 	s.alarms = conn.NotifyBlocked(make(chan amqp.Blocking, 16))
 	s.Release, _ = conn.Properties["version"].(string)
