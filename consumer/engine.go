@@ -44,6 +44,7 @@ type engine struct {
 	guard   *guard
 	settler *settler
 	tuner   tuner
+	pulse   pulse
 	limiter *rate.Limiter
 
 	// taking ends when no more handlers are to start, and working when the running ones must stop.
@@ -185,7 +186,7 @@ func explain(err error) error {
 }
 
 func (e *engine) health() error {
-	err := e.guard.health()
+	err := cmp.Or(e.guard.health(), e.pulse.health())
 	if trouble := e.trouble.Load(); trouble != nil {
 		err = *trouble
 	}

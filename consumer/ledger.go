@@ -38,6 +38,13 @@ func (l *ledger) record(ds []*delivery) {
 	}
 }
 
+// traffic returns how many deliveries have come, and how many of them the broker still waits to hear of.
+func (l *ledger) traffic() (received uint64, unacked int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.received, len(l.open)
+}
+
 // post hands over deliveries whose verdict is ready to be told.
 func (l *ledger) post(ds []*delivery) {
 	l.mu.Lock()

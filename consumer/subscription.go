@@ -76,6 +76,8 @@ func (e *engine) subscribe(session *link.Session) (subscribed bool, err error) {
 		}
 	})
 
+	s.pumps.Go(s.takePulse)
+
 	err = s.serve()
 	if e.taking.Err() != nil {
 		s.finish()

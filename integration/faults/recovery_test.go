@@ -153,7 +153,7 @@ func consumersComeBack(t *testing.T, node *rabbit.Node) {
 			for await.Receive(t, from).Body != round { //nolint:revive // skips copies from the round before
 			}
 		}
-		await.Until(t, "one channel for each consumer, and one to publish", func() bool { return channels(t, r) == consumers+1 })
+		await.Until(t, "one channel for each consumer, one to publish and one to ask after idle queues", func() bool { return channels(t, r) == consumers+2 })
 	}
 	allConsume(-1)
 	outlastCreation()

@@ -170,6 +170,8 @@ func (c *Conn) Health() error {
 			errs = append(errs, fmt.Errorf("%s link: %w", l.Role, state.Err))
 		case state.Session.Blocked() != "":
 			errs = append(errs, fmt.Errorf("%w (%s)", fault.ErrBlocked, state.Session.Blocked()))
+		case l == c.publishing:
+			errs = append(errs, c.sender.Health())
 		}
 	}
 	for check := range c.checks.Range {

@@ -164,6 +164,7 @@ func (s *Sender) reap(c *channel, all bool) {
 		}
 		if seen == 0 {
 			c.progress = time.Now()
+			s.moved = c.progress
 		}
 		s.gate.answered(r)
 		s.finish(r, s.outcome(r))
@@ -231,11 +232,16 @@ func (s *Sender) expire(c *channel) {
 	case len(s.flight) == 0:
 	case c.session.Blocked() != "":
 		c.progress = time.Now()
-	case time.Since(c.progress) > stallLimit+time.Duration(s.flight[0].weight)*100*time.Millisecond:
+	case s.flight[0].overdue(c.progress, stallLimit):
 		s.log.Warn("the broker has stopped confirming; reconnecting", "exchange", s.flight[0].sent.Exchange, "key", s.flight[0].sent.Key)
 		c.progress = time.Now()
 		c.session.Drop()
 	}
+}
+
+// overdue reports whether r has waited for longer than limit, plus the time that a slow link needs for its body.
+func (r *Result) overdue(since time.Time, limit time.Duration) bool {
+	return time.Since(since) > limit+time.Duration(r.weight)*100*time.Millisecond
 }
 
 // lose puts what was in flight back in line, apart from a message that is known to have closed the channel.

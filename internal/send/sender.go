@@ -46,6 +46,8 @@ type Sender struct {
 	ended   []*Result // to deliver once the lock is released
 	gate    gate
 	closed  bool
+	// moved is when the oldest unconfirmed message last changed. A new channel does not reset it.
+	moved time.Time
 }
 
 // New starts a sender that publishes on one link and asks questions on the other.
@@ -96,6 +98,17 @@ func (s *Sender) Attached(ctx context.Context, t wire.Target, d time.Duration) e
 // Forget has the next delayed messages ask the broker again, since the topology has changed.
 func (s *Sender) Forget() { s.lanes.forget() }
 
+// Health reports a broker that is connected but has stopped confirming, as when a queue has lost its quorum.
+func (s *Sender) Health() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.flight) == 0 || !s.flight[0].overdue(s.moved, link.Silence) {
+		return nil
+	}
+	return fmt.Errorf("publishing is stalled: no confirm for %s from exchange %q, key %q; check that most replicas of its queues are up",
+		time.Since(s.moved).Round(time.Second), s.flight[0].sent.Exchange, s.flight[0].sent.Key)
+}
+
 func (s *Sender) admit(r *Result) (err error) {
 	e := r.env
 	if e.ID == "" && !e.Anonymous {
@@ -142,7 +155,9 @@ func (s *Sender) write(r *Result) bool {
 		return true
 	}
 	if len(s.flight) == 0 {
-		c.progress = now
+		if c.progress = now; !r.written {
+			s.moved = now
+		}
 	}
 	r.confirm, r.repeated, r.written, r.returned = confirm, r.written, true, false
 	s.flight = append(s.flight, r)

@@ -1,0 +1,68 @@
+package consumer
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warren/warren/internal/fault"
+	"github.com/warren/warren/internal/link"
+	"github.com/warren/warren/internal/spec"
+)
+
+const pulseEvery = link.Silence / 3
+
+var (
+	errNoAnswer   = errors.New("it does not answer: check that most of its replicas are up")
+	errNoDelivery = errors.New("it has messages, and delivers none: check that most of its replicas are up")
+)
+
+// pulse tells a queue that has nothing to deliver from one that cannot deliver. A quorum queue that
+// loses its majority tells its consumers nothing, and their channels stay open.
+type pulse struct{ doubt atomic.Pointer[doubt] }
+
+type doubt struct {
+	since time.Time
+	why   error
+}
+
+func (p *pulse) health() error {
+	if d := p.doubt.Load(); d != nil && time.Since(d.since) > link.Silence-pulseEvery {
+		return d.why
+	}
+	return nil
+}
+
+// takePulse asks after the queue whenever nothing has come for a while, until the subscription ends.
+func (s *subscription) takePulse() {
+	e := s.e
+	defer e.pulse.doubt.Store(nil)
+	counted := e.queue.Kind() != "" // someone else's queue may be a stream, which never counts its consumers
+	for before := uint64(0); link.Sleep(s.ctx, pulseEvery); {
+		received, unacked := s.traffic()
+		prefetch, quiet := int(e.prefetch.Load()), received == before
+		before = received
+		var why error
+		if prefetch > 0 && (quiet || !counted) {
+			counts, err := s.session.Count(s.ctx, s.queue)
+			counted = counted || counts.Consumers > 0
+			standsBy := e.queue.Args[spec.ArgSingleActive] == true || e.queue.Existing && received == 0
+			switch {
+			case fault.Code(err) == amqp.AccessRefused: // some releases tell only an account that may configure the queue
+				return
+			case !quiet || !counted:
+			case counts.Consumers == 0:
+				why = errNoAnswer
+			case counts.Messages > 0 && unacked < prefetch && !standsBy:
+				why = errNoDelivery
+			}
+		}
+		if why == nil {
+			e.pulse.doubt.Store(nil)
+		} else {
+			e.pulse.doubt.CompareAndSwap(nil, &doubt{time.Now(), why})
+		}
+	}
+}
