@@ -94,7 +94,7 @@ func (f failure) retry(next retry.Decision) {
 	case err == nil:
 		f.log.Debug("message "+outcome, "id", f.d.ShownID(), "attempt", f.d.attempt(), "wait", next.After, "error", f.err)
 		f.d.finish(ack, outcome, f.err)
-	case f.ctx.Err() != nil || errors.Is(err, fault.ErrClosed):
+	case f.interrupted(err):
 		f.d.finish(requeue, core.HandedBack, f.err)
 	case next.Action == retry.Wait:
 		f.goBack(next)
@@ -102,6 +102,11 @@ func (f failure) retry(next retry.Decision) {
 		f.err = errors.Join(f.err, err)
 		f.keepDead(wire.ReasonFailed)
 	}
+}
+
+// interrupted reports whether a copy failed because the original is going back to its queue anyway.
+func (f failure) interrupted(err error) bool {
+	return f.ctx.Err() != nil || errors.Is(err, fault.ErrClosed)
 }
 
 // send gives a queue that is electing a leader, and so refuses, a few seconds.
@@ -147,7 +152,10 @@ func (f failure) keepDead(reason string) {
 	switch {
 	case err == nil:
 		f.d.finish(ack, core.DeadLettered, f.err)
-	case f.ctx.Err() == nil && !errors.Is(err, fault.ErrClosed) && f.queue.Arguments()[spec.ArgDeadStrategy] == spec.AtLeastOnce:
+	case f.interrupted(err):
+		f.d.finish(requeue, core.HandedBack, f.err)
+		return
+	case f.queue.Arguments()[spec.ArgDeadStrategy] == spec.AtLeastOnce:
 		f.d.finish(reject, core.DeadLettered, f.err) // the broker holds it until the dead queue takes it
 	default:
 		f.log.Error("cannot dead-letter a message, so it stays in its queue", "id", f.d.ShownID(), "error", err)
