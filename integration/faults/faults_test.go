@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -121,9 +122,21 @@ func start(t testing.TB, nodes ...*rabbit.Node) {
 	defer cancel()
 	var all errgroup.Group
 	for _, n := range nodes {
-		all.Go(func() error { return n.Start(ctx) })
+		all.Go(func() error { return boot(ctx, t, n) })
 	}
 	must(t, all.Wait())
+}
+
+// boot starts a node again, as a service manager would, if it trips over its own write-ahead log.
+// After kill -9, RabbitMQ 4.2.5 replays that log while it also flushes it, and now and then the two collide.
+func boot(ctx context.Context, t testing.TB, n *rabbit.Node) error {
+	for again := 3; ; again-- {
+		err := n.Start(ctx)
+		if err == nil || again == 0 || !strings.Contains(n.Log(), "failed_to_start_child,ra_log_wal,") {
+			return err
+		}
+		t.Logf("%s failed to replay its log, and boots again", n.Name)
+	}
 }
 
 func restart(t testing.TB, n *rabbit.Node) {
