@@ -114,9 +114,11 @@ func (cfg *Config) validate(q *spec.Queue, b Batch) error {
 	refuse(cfg.GiveUp == ToDeadLetterExchange && !q.Existing && !hasDeadLetterExchange(q),
 		"GiveUp is ToDeadLetterExchange, but the queue has none: give it one, or use Drop")
 	if !q.Work {
-		refuse(cfg.Retry.HasWaits(), "it is not a work queue, so the broker cannot hold waits between attempts: "+
+		var unset retry.Policy
+		hasWaits := cfg.Retry.Attempts(1) != unset.Attempts(1)
+		refuse(hasWaits, "it is not a work queue, so the broker cannot hold waits between attempts: "+
 			"describe it with topology.WorkQueue (`work: true` in a file)")
-		refuse(!cfg.Retry.IsZero() && !cfg.Retry.HasWaits() && !canGiveUp(q, cfg.GiveUp), "it has nowhere to put a message after its last "+
+		refuse(cfg.Retry != unset && !hasWaits && !canGiveUp(q, cfg.GiveUp), "it has nowhere to put a message after its last "+
 			"attempt: describe it with topology.WorkQueue (`work: true` in a file), or give it a dead-letter exchange")
 	}
 	return errors.Join(append(errs, q.Delay.Validate())...)
@@ -136,7 +138,7 @@ func (cfg *Config) policy(q *spec.Queue) retry.Policy {
 	switch {
 	case !canGiveUp(q, cfg.GiveUp):
 		return cfg.Retry.Attempts(math.MaxInt)
-	case q.Work && q.Delay.Kind == route.Fixed && cfg.Retry.IsZero():
+	case q.Work && q.Delay.Kind == route.Fixed && cfg.Retry == retry.Policy{}:
 		return retry.Waits(q.Delay.Delays...)
 	}
 	return cfg.Retry

@@ -57,7 +57,7 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Outbox, error) {
 		return nil, wrap("open", err)
 	}
 	cfg.KeepSent = cmp.Or(cfg.KeepSent, 24*time.Hour)
-	if cfg.Retry.IsZero() {
+	if cfg.Retry == (retry.Policy{}) {
 		cfg.Retry = retry.Exponential(time.Second, time.Minute).Attempts(defaultAttempts)
 	}
 	return &Outbox{table: &table{DB: opened, lease: lease}, cfg: cfg}, nil

@@ -24,7 +24,7 @@ const (
 // The zero value makes 10 attempts, with jittered waits that double from 1 s up to 1 h.
 type Policy struct {
 	attempts int
-	start    func() backoff.BackOff
+	start    *func() backoff.BackOff // a pointer, so that policies can be compared
 	jittered bool
 }
 
@@ -32,11 +32,13 @@ type Policy struct {
 // messages that failed together do not return together. It makes 10 attempts.
 func Exponential(first, longest time.Duration) Policy {
 	first, longest = min(first, route.LongestTTL), min(longest, route.LongestTTL) // or the jitter could overflow
-	return Policy{jittered: true, start: func() backoff.BackOff {
+	p := From(func() backoff.BackOff {
 		return backoff.NewExponentialBackOff(
 			backoff.WithInitialInterval(first), backoff.WithMaxInterval(max(first, longest)),
 			backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0.2), backoff.WithMaxElapsedTime(0))
-	}}
+	})
+	p.jittered = true
+	return p
 }
 
 // Constant waits the same time after each failure. It makes 10 attempts.
@@ -53,7 +55,12 @@ func Waits(waits ...time.Duration) Policy {
 
 // From takes the waits from any backoff, which start returns anew for each decision.
 // It gives up at [backoff.Stop], or after 10 attempts.
-func From(start func() backoff.BackOff) Policy { return Policy{start: start} }
+func From(start func() backoff.BackOff) Policy {
+	if start == nil {
+		return Policy{}
+	}
+	return Policy{start: &start}
+}
 
 // Attempts returns p with a total of n attempts, the first one included. Below 1 it means 1.
 func (p Policy) Attempts(n int) Policy {
@@ -69,7 +76,7 @@ func (p Policy) Next(attempt int) (time.Duration, bool) {
 	if p.start == nil {
 		return Exponential(time.Second, time.Hour).Attempts(attempt + 1).Next(attempt)
 	}
-	waits := p.start()
+	waits := (*p.start)()
 	var wait time.Duration
 	for range min(max(attempt, 1), mostSteps) {
 		if wait = waits.NextBackOff(); wait == backoff.Stop {
@@ -82,12 +89,6 @@ func (p Policy) Next(attempt int) (time.Duration, bool) {
 	}
 	return wait, true
 }
-
-// IsZero reports whether p is the zero value.
-func (p Policy) IsZero() bool { return p.start == nil && p.attempts == 0 }
-
-// HasWaits reports whether p chooses its own waits, rather than take the default ones.
-func (p Policy) HasWaits() bool { return p.start != nil }
 
 type list struct {
 	waits []time.Duration

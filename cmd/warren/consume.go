@@ -154,7 +154,7 @@ func (a *app) consume(ctx context.Context, f *consumeFlags, name string) error {
 	c := consumer.New(conn, queue, handler, f.config)
 	err = c.Run(ctx)
 	// AMQP does not show the delays of a fixed chain. Printing needs none, since it never retries.
-	if errors.Is(err, send.ErrNotAttached) && f.exec == "" && f.config.Retry.IsZero() {
+	if errors.Is(err, send.ErrNotAttached) && f.exec == "" && f.config.Retry == (retry.Policy{}) {
 		f.config.Retry = f.config.Retry.Attempts(1)
 		c = consumer.New(conn, queue, handler, f.config)
 		err = c.Run(ctx)

@@ -31,7 +31,9 @@ func (a *app) lint(path string) error {
 	findings := inspect.Findings{}
 	f, err := a.loadFile(path)
 	if problems, ok := errors.AsType[file.Problems](err); ok {
-		findings = inspect.Unreadable(problems)
+		for _, p := range problems {
+			findings = append(findings, inspect.Finding{Severity: inspect.Error, Rule: "invalid", File: p.File, Line: p.Line, Text: p.Text, Fix: p.Fix})
+		}
 	} else if err != nil {
 		return err
 	} else {

@@ -19,8 +19,8 @@ import (
 const (
 	// MaxSize is the size of the largest file, in bytes.
 	MaxSize = 16 << 20
-	// MaxAliased is how many values YAML aliases may add. Every 64 bytes of text count as one more.
-	MaxAliased = 1_000_000
+	// maxAliased is how many values YAML aliases may add. Every 64 bytes of text count as one more.
+	maxAliased = 1_000_000
 )
 
 type part = box.Of[spec.Part]

@@ -53,8 +53,8 @@ func (d *decoder) bindings(item field) []spec.Binding {
 	if b.keys == nil {
 		return []spec.Binding{b.Binding}
 	}
-	if len(b.keys)*len(b.Args) > MaxAliased {
-		d.fail(item.line, fmt.Sprintf("the keys and arguments of a binding expand to more than %d values", MaxAliased), "list fewer")
+	if len(b.keys)*len(b.Args) > maxAliased {
+		d.fail(item.line, fmt.Sprintf("the keys and arguments of a binding expand to more than %d values", maxAliased), "list fewer")
 	}
 	bindings := make([]spec.Binding, len(b.keys))
 	for i, key := range b.keys {

@@ -75,7 +75,7 @@ func (d *decoder) parseYAML(text string) *yaml.Node {
 	}
 	a := aliases{sizes: map[*yaml.Node]int{}}
 	if a.measure(root); a.culprit != nil {
-		d.fail(a.culprit.Line, fmt.Sprintf("aliases expand to more than %d values", MaxAliased), "nest fewer aliases, and none inside its own anchor")
+		d.fail(a.culprit.Line, fmt.Sprintf("aliases expand to more than %d values", maxAliased), "nest fewer aliases, and none inside its own anchor")
 		return nil
 	}
 	return root
@@ -94,7 +94,7 @@ func (a *aliases) measure(n *yaml.Node) int {
 	}
 	if n.Kind == yaml.AliasNode {
 		size, closed := a.sizes[n.Alias]
-		if a.added += size; !closed || a.added > MaxAliased {
+		if a.added += size; !closed || a.added > maxAliased {
 			a.culprit = n
 		}
 		return size

@@ -88,15 +88,6 @@ func Lint(p topology.Part) Findings {
 	return l.findings
 }
 
-// Unreadable turns the problems of a file that cannot be read into findings, for one kind of report.
-func Unreadable(problems file.Problems) Findings {
-	findings := make(Findings, len(problems))
-	for i, p := range problems {
-		findings[i] = Finding{Severity: Error, Rule: "invalid", File: p.File, Line: p.Line, Text: p.Text, Fix: p.Fix}
-	}
-	return findings
-}
-
 type linter struct {
 	*model
 	findings Findings
