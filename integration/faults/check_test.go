@@ -26,8 +26,8 @@ type verdict struct {
 	// givenUp were dead-lettered although a handler would have taken them.
 	givenUp int
 
-	// Of delayed and retried jobs. unexplained leaves out the time that faults lasted while the job was under way,
-	// and strict only that of total outages.
+	// Of delayed and retried jobs. strict leaves out the total outages while the job was under way,
+	// and unexplained also the time in which a frozen node went unnoticed.
 	lateness, unexplained, strict []time.Duration
 	examples                      []string
 }
@@ -61,21 +61,25 @@ func check(h *history) verdict {
 		if waited {
 			late := time.Duration(r.handled - due)
 			v.lateness = append(v.lateness, late)
-			faulty, down := h.downtime(r.issued, r.handled)
-			v.unexplained, v.strict = append(v.unexplained, max(late-faulty, 0)), append(v.strict, max(late-down, 0))
+			explained, down := h.downtime(r.issued, r.handled)
+			v.unexplained, v.strict = append(v.unexplained, max(late-explained, 0)), append(v.strict, max(late-down, 0))
 		}
 	}
 	return v
 }
 
-func (h *history) downtime(from, to int64) (faulty, down time.Duration) {
+func (h *history) downtime(from, to int64) (explained, down time.Duration) {
 	for _, o := range h.outages {
-		overlap := time.Duration(max(min(to, o.to)-max(from, o.from), 0))
-		if faulty += overlap; o.total {
+		end := o.to
+		if !o.total {
+			end = min(end, o.from+int64(o.unnoticed))
+		}
+		overlap := time.Duration(max(min(to, end)-max(from, o.from), 0))
+		if explained += overlap; o.total {
 			down += overlap
 		}
 	}
-	return faulty, down
+	return explained, down
 }
 
 // broken returns an error if the run broke a promise.
@@ -116,13 +120,19 @@ func TestCheckerCountsEachKindOfBreach(t *testing.T) {
 	story(immediate, event{Kind: unknown})
 	story(doomed, sent, event{Kind: deadLettered})
 	story(delayed, sent, event{Kind: handled, At: 30})
-	h.outages = []outage{{from: 5 * second, to: 20 * second}, {from: 40 * second, to: 50 * second}}
+	h.outages = []outage{
+		{from: 5 * second, to: 10 * second, total: true},
+		{from: 11 * second, to: 20 * second, unnoticed: 4 * time.Second},
+		{from: 21 * second, to: 29 * second}, // the other nodes served meanwhile
+		{from: 40 * second, to: 50 * second, total: true},
+	}
 
 	v := check(&h)
 	if got, want := [...]int{v.lost, v.parked, v.early, v.unexpected, v.repeated, v.givenUp}, [...]int{2, 1, 2, 2, 1, 0}; got != want {
 		t.Errorf("lost, parked, early, unexpected, repeated and given up are %v, want %v", got, want)
 	}
-	if raw, beyond := quantile(v.lateness, 1), quantile(v.unexplained, 1); raw != 20*time.Second || beyond != 5*time.Second {
-		t.Errorf("the worst lateness is %v, %v of it unexplained; want 20s and 5s", raw, beyond)
+	worst := [...]time.Duration{quantile(v.lateness, 1), quantile(v.strict, 1), quantile(v.unexplained, 1)}
+	if want := [...]time.Duration{20 * time.Second, 15 * time.Second, 11 * time.Second}; worst != want {
+		t.Errorf("the worst lateness, that beyond total outages and that beyond frozen nodes too are %v, want %v", worst, want)
 	}
 }

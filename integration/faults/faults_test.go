@@ -21,6 +21,7 @@ type fault struct {
 	name string
 	// total means that no broker takes messages meanwhile, as does hitsNode where there is only one.
 	total, hitsNode bool
+	silent          bool // nothing tells a client of it but its heartbeat
 	inflict         func(*run)
 }
 
@@ -30,13 +31,8 @@ var (
 		spared := r.anyNode()
 		r.crash(slices.DeleteFunc(slices.Clone(r.nodes), func(n *rabbit.Node) bool { return n == spared })...)
 	}}
-	killAll    = fault{name: "kill every node", total: true, inflict: func(r *run) { r.crash(r.nodes...) }}
-	freezeNode = fault{name: "freeze a node", hitsNode: true, inflict: func(r *run) {
-		n := r.anyNode()
-		must(r.t, n.Freeze())
-		r.hold(r.heartbeat()/2, 2*r.heartbeat())
-		must(r.t, n.Thaw())
-	}}
+	killAll        = fault{name: "kill every node", total: true, inflict: func(r *run) { r.crash(r.nodes...) }}
+	freezeNode     = freezeFault(func(r *run) { r.hold(r.heartbeat()/2, 2*r.heartbeat()) })
 	rollingRestart = fault{name: "restart the nodes in turn", hitsNode: true, inflict: func(r *run) {
 		for _, n := range r.nodes {
 			restart(r.t, n)
@@ -66,11 +62,23 @@ var (
 		r.victim = r.spawn(false)
 	}}
 
+	// freezeForLong lasts until even a stock node counts its peer as down.
+	freezeForLong = freezeFault(func(*run) { time.Sleep(75 * time.Second) })
+
 	everyFault = []fault{
 		killNode, cutLinks, killClient, freezeNode, loseReplies, memoryAlarm, killAll, stallLinks, diskAlarm, blackholeLinks,
 		rollingRestart, killMost,
 	}
 )
+
+func freezeFault(wait func(*run)) fault {
+	return fault{name: "freeze a node", hitsNode: true, silent: true, inflict: func(r *run) {
+		n := r.anyNode()
+		must(r.t, n.Freeze())
+		wait(r)
+		must(r.t, n.Thaw())
+	}}
+}
 
 func linkFault(name string, damage func(*run)) fault {
 	return fault{name: name, total: true, inflict: func(r *run) {

@@ -50,6 +50,8 @@ type outage struct {
 	name     string
 	from, to int64
 	total    bool // no client could reach a broker that takes messages
+	// unnoticed is how long a frozen node holds on to its clients and queues, before they give it up.
+	unnoticed time.Duration
 }
 
 // history is what happened in a run. Times of activity and samples are those of the client that is never killed.

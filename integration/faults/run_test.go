@@ -93,7 +93,11 @@ func (r *run) suffer(faults ...fault) {
 		from := time.Now()
 		r.t.Logf("%s %s (%d confirmed)", clock(from.UnixNano()), f.name, r.history.progress().confirmed)
 		f.inflict(r)
-		r.history.outages = append(r.history.outages, outage{f.name, from.UnixNano(), time.Now().UnixNano(), f.total || f.hitsNode && len(r.nodes) == 1})
+		o := outage{name: f.name, from: from.UnixNano(), to: time.Now().UnixNano(), total: f.total || f.hitsNode && len(r.nodes) == 1}
+		if f.silent {
+			o.unnoticed = r.heartbeat() * 3 / 2
+		}
+		r.history.outages = append(r.history.outages, o)
 		r.awaitFlow()
 		time.Sleep(time.Second) // of ordinary work, so that the next fault finds messages at every stage
 	}

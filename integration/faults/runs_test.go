@@ -3,6 +3,7 @@
 package faults_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -29,6 +30,21 @@ func TestClusterLosesNothingWhenNodesFail(t *testing.T) {
 	outlastCreation()
 	r.suffer(faults...)
 	must(t, r.finish().broken())
+}
+
+// The frozen node has both clients and every leader. The report shows how late that makes a message.
+func TestClusterGoesOnWithoutANodeThatStaysFrozen(t *testing.T) {
+	long(t)
+	r := startRun(t, rabbit.NewCluster(t, brokerConfig(t)).Nodes, plan{rate: 400, messages: 10_000, longest: 15 * time.Second})
+	outlastCreation()
+	r.suffer(freezeForLong)
+	must(t, r.finish().broken())
+	frozen := r.history.outages[0]
+	if !slices.ContainsFunc(r.history.records, func(j record) bool {
+		return j.kind == delayed && j.issued > frozen.from && j.runs > 0 && j.handled < frozen.to
+	}) && !stock(t) {
+		t.Error("no delayed message was published and handled while the node was frozen")
+	}
 }
 
 func checkerFindsLoss(t *testing.T, node *rabbit.Node, flawed clientSpec, f fault) {

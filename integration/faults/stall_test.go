@@ -50,13 +50,7 @@ func TestStallsOnStockBrokersEndByThemselves(t *testing.T) {
 		stall(t, []*rabbit.Node{rabbit.NewNode(t, rabbit.Config{})}, 2, rollingRestart)
 	})
 	t.Run("kill every node", func(t *testing.T) { stall(t, rabbit.NewCluster(t, rabbit.Config{}).Nodes, 4, killAll) })
-	t.Run("freeze the leaders' node", func(t *testing.T) {
-		stall(t, rabbit.NewCluster(t, rabbit.Config{}).Nodes, 1, fault{inflict: func(r *run) {
-			must(t, r.nodes[0].Freeze())
-			time.Sleep(75 * time.Second) // long enough for its peers to count it as down
-			must(t, r.nodes[0].Thaw())
-		}})
-	})
+	t.Run("freeze the leaders' node", func(t *testing.T) { stall(t, rabbit.NewCluster(t, rabbit.Config{}).Nodes, 1, freezeForLong) })
 }
 
 type trial struct {
