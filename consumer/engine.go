@@ -149,7 +149,8 @@ func (e *engine) subscribeUntilStopped() error {
 		if session.Lost() && fault.Code(err) < 500 || !link.Sleep(e.taking, waits.NextBackOff()) {
 			continue
 		}
-		if fault.Code(err) == amqp.NotFound {
+		// After a cancel someone else may have made the queue again already, without its bindings.
+		if fault.Code(err) == amqp.NotFound || errors.Is(err, errCancelled) {
 			_ = session.Call(e.taking, func() error { e.conn.Declarer().Replay(e.taking, session, true); return nil })
 		}
 	}
@@ -172,7 +173,7 @@ func (e *engine) checkRetryPath() error {
 	if !retries && e.target.Via.Kind == route.None {
 		return nil
 	}
-	if err := e.conn.Attached(e.taking, e.target, cmp.Or(wait, time.Second/10)); err != nil {
+	if _, err := e.conn.Attached(e.taking, e.target, cmp.Or(wait, time.Second/10)); err != nil {
 		return fmt.Errorf("it cannot retry: %w", err)
 	}
 	return nil

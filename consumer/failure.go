@@ -48,16 +48,18 @@ func (e *engine) aside(values context.Context, d *delivery, err error, step func
 }
 
 func (e *engine) fail(ctx context.Context, d *delivery, next retry.Decision) {
-	e.aside(ctx, d, d.err, func(f failure) {
-		switch {
-		case next.Action == retry.GiveUp && canGiveUp(e.queue, e.cfg.GiveUp):
-			f.giveUp(cmp.Or(d.reason, wire.ReasonFailed))
-		case e.queue.Work:
-			f.retry(next)
-		default:
-			f.goBack(next)
-		}
-	})
+	e.aside(ctx, d, d.err, func(f failure) { f.proceed(next) })
+}
+
+func (f failure) proceed(next retry.Decision) {
+	switch {
+	case next.Action == retry.GiveUp && canGiveUp(f.queue, f.cfg.GiveUp):
+		f.giveUp(cmp.Or(f.d.reason, wire.ReasonFailed))
+	case f.queue.Work:
+		f.retry(next)
+	default:
+		f.goBack(next)
+	}
 }
 
 // reject gives d up because its handler asked for that.
@@ -188,6 +190,11 @@ func (f failure) goBack(next retry.Decision) {
 		f.d.finish(requeue, outcome, f.err)
 		return
 	}
+	f.putBack(again, outcome)
+}
+
+// putBack sends a copy straight to the end of the queue.
+func (f failure) putBack(again *wire.Envelope, outcome string) {
 	again.Undelayed = true
 	if err := f.conn.Send(f.ctx, again, nil).Wait(); err != nil {
 		f.d.finish(requeue, core.HandedBack, f.err)

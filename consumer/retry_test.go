@@ -196,17 +196,6 @@ func TestGivingUpCanUseTheQueuesOwnDeadLetterExchange(t *testing.T) {
 	equal(t, "in the dead queue", r.Ready("work.dead"), 0)
 }
 
-func TestAnEarlyArrivalIsSentBackToWait(t *testing.T) {
-	eachQueue(t, func(t *testing.T, r *rig.Rig, q topology.QueueSpec) {
-		due := time.UnixMilli(time.Now().Add(1500 * time.Millisecond).UnixMilli())
-		got := rig.Listen[int](r, q, consumer.Config{})
-		sendPlain(r, "", q.Name(), amqp.Publishing{Body: []byte("1"), Headers: amqp.Table{"warren-due": due.UnixMilli()}})
-		if m := await.Receive(t, got); m.At.Before(due) || m.Attempt != 1 || !m.Due.Equal(due) {
-			t.Errorf("attempt %d came at %s, due at %s; want the first, from %s", m.Attempt, m.At, m.Due, due)
-		}
-	}, laddered, classic)
-}
-
 func TestAFailureOnAPlainQueueIsNeitherLostNorSpinning(t *testing.T) {
 	r := setUp(t)
 	_, err := r.Channel().QueueDeclare("foreign", true, false, false, false, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20})

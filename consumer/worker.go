@@ -10,13 +10,9 @@ import (
 
 	"github.com/warren/warren/internal/core"
 	"github.com/warren/warren/internal/link"
-	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/spec"
 	"github.com/warren/warren/retry"
 )
-
-// slightlyEarly is as much as clocks and rounding explain. A message that is earlier than that goes back to wait.
-const slightlyEarly = 50 * time.Millisecond
 
 // work is one worker's life.
 func (e *engine) work() {
@@ -41,12 +37,9 @@ func (e *engine) enough(first *delivery) bool {
 
 // admit reports whether d's handler is to run now, and otherwise finishes d.
 func (e *engine) admit(d *delivery, now time.Time) bool {
-	early := time.Duration(0)
-	if !d.Due.IsZero() && d.Dead == nil && !route.Own(e.queue.Name) {
-		early = d.Due.Sub(now)
-	}
+	early := e.early(d, now)
 	if early > slightlyEarly {
-		e.postpone(d, early)
+		e.holdBack(d, early)
 		return false
 	}
 	if e.blocksQueue(d) {

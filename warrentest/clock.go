@@ -127,7 +127,7 @@ func (rs *rooms) envelope(ctx context.Context, w waiting) (*wire.Envelope, error
 	for _, step := range route.Steps {
 		longest := top + route.Hops(top, route.Finest)[0].Unit - step
 		e.Target.Via = route.Mechanism{Kind: route.Ladder, Name: w.room.ladder, Step: step, Max: longest}
-		if err = rs.conn.Attached(ctx, e.Target, step); !errors.Is(err, send.ErrNotAttached) {
+		if _, err = rs.conn.Attached(ctx, e.Target, step); !errors.Is(err, send.ErrNotAttached) {
 			break
 		}
 	}

@@ -120,8 +120,8 @@ func (c *Conn) Send(ctx context.Context, e *wire.Envelope, then func(error)) *se
 	return c.sender.Send(ctx, e, then)
 }
 
-// Attached reports why messages for t cannot wait for d, or nil if they can.
-func (c *Conn) Attached(ctx context.Context, t wire.Target, d time.Duration) error {
+// Attached is [send.Sender.Attached].
+func (c *Conn) Attached(ctx context.Context, t wire.Target, d time.Duration) (longest time.Duration, err error) {
 	return c.sender.Attached(ctx, t, d)
 }
 

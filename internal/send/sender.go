@@ -89,10 +89,13 @@ func (s *Sender) Send(ctx context.Context, e *wire.Envelope, then func(error)) *
 	return r
 }
 
-// Attached reports why messages for t cannot wait for d, or nil if they can.
-func (s *Sender) Attached(ctx context.Context, t wire.Target, d time.Duration) error {
-	_, err := s.lanes.find(ctx, &wire.Envelope{Target: t, Delay: d, Message: wire.Message{Due: time.Now().Add(d)}})
-	return err
+// Attached reports why messages for t cannot wait for d, or else the longest that one pass can hold them.
+func (s *Sender) Attached(ctx context.Context, t wire.Target, d time.Duration) (longest time.Duration, err error) {
+	lane, err := s.lanes.find(ctx, &wire.Envelope{Target: t, Delay: d, Message: wire.Message{Due: time.Now().Add(d)}})
+	if err != nil {
+		return 0, err
+	}
+	return lane.Max, nil
 }
 
 // Forget has the next delayed messages ask the broker again, since the topology has changed.

@@ -18,6 +18,7 @@ func (x expander) attach(t wire.Target, where string) {
 		x.ladder(t.Via)
 		x.exits(origin, t)
 	case route.Fixed:
+		x.parking() // where a consumer puts a message whose wait a policy has cut far short
 		into := x.into(origin)
 		origin.Role = Chain
 		for _, d := range t.Via.Delays {
