@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/warren/warren"
 	"github.com/warren/warren/consumer"
 	"github.com/warren/warren/internal/testenv/await"
@@ -172,6 +174,32 @@ func TestAQueueDeletedUnderItsConsumerIsDeclaredAgain(t *testing.T) {
 		await.Until(t, "the queue's return", func() bool { return publisher.New[int](r.Conn, q).Publish(t.Context(), "", 2) == nil })
 		equal(t, "body", await.Receive(t, got).Body, 2)
 	}, classic, quorum)
+}
+
+func TestAQueueThatSomeoneReplacesAtOnceGetsItsBindingsBack(t *testing.T) {
+	in := topology.Exchange("in", topology.Fanout)
+	r := setUp(t, classic.Bind(in))
+	got := rig.Listen[int](r, classic, consumer.Config{Prefetch: 10}) // so that it is subscribed at every deletion
+	ch := r.Channel()
+	for round := range 3 {
+		await.Until(t, "the binding", func() bool { return publisher.New[int](r.Conn, in).Publish(t.Context(), "", round) == nil })
+		equal(t, "body", await.Receive(t, got).Body, round)
+		_, err := ch.QueueDelete("classic", false, false, true) // without waiting, so that the consumer never finds it missing
+		r.Must(err)
+		_, err = ch.QueueDeclare("classic", true, false, false, false, amqp.Table{"x-queue-type": "classic"})
+		r.Must(err)
+	}
+}
+
+func TestAServerNamedQueueThatHasGoneIsDeclaredAgain(t *testing.T) {
+	q := topology.ServerNamedQueue().AutoDelete()
+	r := setUp(t, q)
+	for range 2 {
+		send(r, q, 1)
+		r.Must(consumer.Run(bounded(t), r.Conn, q, succeed, consumer.Config{Limit: 1}))
+		await.Until(t, "the queue to go", func() bool { return topology.Verify(t.Context(), r.Conn, q) != nil })
+		r.Declare(q)
+	}
 }
 
 func TestHealthNamesAQueueThatIsGoneUntilItsOwnerBringsItBack(t *testing.T) {

@@ -120,7 +120,7 @@ func (r run) declare(ctx context.Context, line *link.Line, p spec.Piece) error {
 
 func (r run) declareOn(ctx context.Context, line *link.Line, p spec.Piece) error {
 	declare := func() error {
-		request := func(ch *amqp.Channel) error { return r.request(ch, p) }
+		request := func(ch *amqp.Channel) error { return r.request(ctx, ch, p) }
 		if p.Exclusive || p.Role != spec.User && p.Role != spec.Dead && p.Role != spec.Pointer {
 			return line.Call(request)
 		}
@@ -136,7 +136,7 @@ func (r run) declareOn(ctx context.Context, line *link.Line, p spec.Piece) error
 			if err := ch.ExchangeDelete(p.Name, false, false); err != nil {
 				return err
 			}
-			return r.request(ch, p)
+			return r.request(ctx, ch, p)
 		}))
 	}
 	arg, value, ok := harmless(p, conflict)
@@ -160,7 +160,7 @@ func (r run) declareOn(ctx context.Context, line *link.Line, p spec.Piece) error
 	return explain(p, err)
 }
 
-func (r run) request(ch *amqp.Channel, p spec.Piece) error {
+func (r run) request(ctx context.Context, ch *amqp.Channel, p spec.Piece) error {
 	if !p.Queue {
 		return ch.ExchangeDeclare(p.Name, p.Type, p.Durable, p.AutoDelete, p.Internal, false, p.Args)
 	}
@@ -171,7 +171,9 @@ func (r run) request(ch *amqp.Channel, p spec.Piece) error {
 	r.naming.Lock()
 	defer r.naming.Unlock()
 	if given, ok := r.names.Load(p.Name); ok && given.(givenName).session == r.session {
-		return nil
+		if _, err := r.session.Count(ctx, given.(givenName).name); fault.Code(err) != amqp.NotFound { // it may have been auto-deleted
+			return err
+		}
 	}
 	q, err := ch.QueueDeclare("", p.Durable, p.AutoDelete, p.Exclusive, false, p.Args)
 	if err == nil {
