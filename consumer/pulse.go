@@ -35,34 +35,46 @@ func (p *pulse) health() error {
 	return nil
 }
 
+// suspect notes why the queue seems stuck, or with nil that it does not.
+func (p *pulse) suspect(why error) {
+	if why == nil {
+		p.doubt.Store(nil)
+		return
+	}
+	next := &doubt{time.Now(), why}
+	if d := p.doubt.Load(); d != nil {
+		next.since = d.since
+	}
+	p.doubt.Store(next)
+}
+
 // takePulse asks after the queue whenever nothing has come for a while, until the subscription ends.
 func (s *subscription) takePulse() {
 	e := s.e
-	defer e.pulse.doubt.Store(nil)
+	defer e.pulse.suspect(nil)
 	counted := e.queue.Kind() != "" // someone else's queue may be a stream, which never counts its consumers
 	for before := uint64(0); link.Sleep(s.ctx, pulseEvery); {
 		received, unacked := s.traffic()
 		prefetch, quiet := int(e.prefetch.Load()), received == before
-		before = received
-		var why error
-		if prefetch > 0 && (quiet || !counted) {
-			counts, err := s.session.Count(s.ctx, s.queue)
-			counted = counted || counts.Consumers > 0
-			standsBy := e.queue.Args[spec.ArgSingleActive] == true || e.queue.Existing && received == 0
-			switch {
-			case fault.Code(err) == amqp.AccessRefused: // some releases tell only an account that may configure the queue
-				return
-			case !quiet || !counted:
-			case counts.Consumers == 0:
-				why = errNoAnswer
-			case counts.Messages > 0 && unacked < prefetch && !standsBy:
-				why = errNoDelivery
-			}
+		if before = received; prefetch == 0 || !quiet && counted {
+			e.pulse.suspect(nil)
+			continue
 		}
-		if why == nil {
-			e.pulse.doubt.Store(nil)
-		} else {
-			e.pulse.doubt.CompareAndSwap(nil, &doubt{time.Now(), why})
+		// A classic queue on a frozen node leaves the question open.
+		e.pulse.doubt.CompareAndSwap(nil, &doubt{time.Now(), errNoAnswer})
+		counts, err := s.session.Count(s.ctx, s.queue)
+		counted = counted || counts.Consumers > 0
+		// Someone else's queue may have a single active consumer, and a quorum queue then counts only that one.
+		standsBy := e.queue.Args[spec.ArgSingleActive] == true || e.queue.Existing && (received == 0 || counts.Consumers > 1)
+		switch {
+		case fault.Code(err) == amqp.AccessRefused: // some releases tell only an account that may configure the queue
+			return
+		case quiet && counted && counts.Consumers == 0:
+			e.pulse.suspect(errNoAnswer)
+		case quiet && counted && counts.Messages > 0 && unacked < prefetch && !standsBy:
+			e.pulse.suspect(errNoDelivery)
+		default:
+			e.pulse.suspect(nil)
 		}
 	}
 }

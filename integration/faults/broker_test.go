@@ -45,6 +45,7 @@ func TestBroker(t *testing.T) {
 		{"checker catches a consumer that acks first", checkerCatchesConsumerThatAcksFirst},
 		{"alarm fails publishes on time and spares consumers", alarmSparesConsumers},
 		{"consumer outlasts the deletion of its queue", consumerOutlastsDeletion},
+		{"idle and waiting consumers are healthy", idleConsumersAreHealthy},
 		{"refused transient queue spares the connection", refusedTransientQueueSparesConnection},
 		{"consumer timeout cancels the handler", consumerTimeoutCancelsHandler},
 		{"persistent messages survive a restart", messagesSurviveRestart},

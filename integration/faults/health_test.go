@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/warren/warren"
 	"github.com/warren/warren/consumer"
+	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/testenv/await"
 	"github.com/warren/warren/internal/testenv/rabbit"
 	"github.com/warren/warren/internal/testenv/rig"
@@ -65,4 +67,28 @@ func TestHealthShowsQueuesThatHaveLostTheirMajority(t *testing.T) {
 	}
 	fill(r, far, 1)
 	await.Receive(t, fromFar)
+}
+
+func idleConsumersAreHealthy(t *testing.T, node *rabbit.Node) {
+	long(t)
+	r := newRig(t, node)
+	hold := func(ctx context.Context, _ consumer.Message[int]) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	idle, busy := topology.Queue("idle"), topology.Queue("busy")
+	single, classicSingle := topology.Queue("single").SingleActiveConsumer(), topology.Queue("classic").Classic().SingleActiveConsumer()
+	r.Declare(idle, busy, single, classicSingle)
+	for _, q := range []topology.QueueSpec{busy, single, classicSingle} {
+		fill(r, q, 100)
+	}
+	for _, q := range []topology.QueueSpec{
+		idle, busy, single, single, topology.Queue("single").Existing(), classicSingle, topology.Queue("classic").Existing(),
+	} {
+		c := consumer.New(r.Conn, q, hold, consumer.Config{ShutdownTimeout: time.Millisecond})
+		r.Start(c)
+		await.Until(t, "the subscription", func() bool { return c.Stats().Prefetch > 0 })
+	}
+	time.Sleep(link.Silence * 3 / 2) // by when a silent queue would show
+	must(t, r.Conn.Health())
 }
