@@ -60,6 +60,8 @@ func TestBadRowsFailWithTheReasonHoldUpNoOtherAndCanBeSentAgain(t *testing.T) {
 		f.open(outbox.Config{Retry: retry.Waits(time.Millisecond, time.Millisecond)}, shop, orders)
 		f.add(shop, "order.damaged", 1)
 		f.exec("UPDATE warren_outbox SET message = 'oops'")
+		f.add(shop, "order.newer", 1)
+		f.exec(`UPDATE warren_outbox SET route = '{"novel":1}' WHERE message <> 'oops'`)
 		f.add(shop, "order.forged", 1, publisher.Properties(warren.Properties{UserID: "someone else"}))
 		f.add(shop, "unbound", 1)
 		f.add(shop, "order.later", 1, publisher.After(time.Hour))
@@ -68,12 +70,12 @@ func TestBadRowsFailWithTheReasonHoldUpNoOtherAndCanBeSentAgain(t *testing.T) {
 		f.add(shop, "order.created", 10)
 		conn, _, sends := f.faulty()
 		f.relay(conn)
-		f.awaitCounts(outbox.Counts{Sent: 11, Failed: 604})
+		f.awaitCounts(outbox.Counts{Sent: 11, Failed: 605})
 		failed := f.list(outbox.Failed)
 		for i, want := range []struct {
 			attempts int
 			reason   string
-		}{{1, "damaged"}, {1, "user_id"}, {3, "no queue is bound"}, {3, "no delay is set up"}, {3, "NOT_FOUND"}} {
+		}{{1, "damaged"}, {1, "newer release"}, {1, "user_id"}, {3, "no queue is bound"}, {3, "no delay is set up"}, {3, "NOT_FOUND"}} {
 			if row := failed[i]; row.Attempts != want.attempts || !strings.Contains(row.Error, want.reason) {
 				t.Errorf("got %+v, want %+v", row, want)
 			}
@@ -84,10 +86,10 @@ func TestBadRowsFailWithTheReasonHoldUpNoOtherAndCanBeSentAgain(t *testing.T) {
 
 		found := topology.Queue("found").Classic().Bind(missing, "").Bind(shop, "unbound")
 		f.Declare(missing, found)
-		if n, err := f.box.Delete(ctx, failed[0].ID, failed[1].ID, failed[3].ID); n != 3 || err != nil {
+		if n, err := f.box.Delete(ctx, failed[0].ID, failed[1].ID, failed[2].ID, failed[4].ID); n != 4 || err != nil {
 			t.Fatalf("Delete = %d, %v", n, err)
 		}
-		if n, err := f.box.Resend(ctx, failed[2].ID); n != 1 || err != nil {
+		if n, err := f.box.Resend(ctx, failed[3].ID); n != 1 || err != nil {
 			t.Fatalf("Resend = %d, %v", n, err)
 		}
 		if n, err := f.box.ResendFailed(ctx); n != 600 || err != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/warren/warren/internal/route"
@@ -72,8 +73,10 @@ func (s stored) envelope(spool string) (*wire.Envelope, error) {
 	}
 	var r storedRoute
 	if s.route != plainRoute {
-		if err := json.Unmarshal([]byte(s.route), &r); err != nil {
-			return nil, fmt.Errorf("the column route is damaged: %w", err)
+		decoder := json.NewDecoder(strings.NewReader(s.route))
+		decoder.DisallowUnknownFields() // or a newer release's setting would be left out unnoticed
+		if err := decoder.Decode(&r); err != nil {
+			return nil, fmt.Errorf("the column route is damaged, or from a newer release: %w", err)
 		}
 	}
 	kind := slices.Index(mechanisms, r.Via)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -65,9 +66,12 @@ const (
 	ToBoundedQueue  Exit = "qx" // through an exit queue, because the queue may refuse or be down
 )
 
+var ownName = regexp.MustCompile(`(^|\.)warren\.v\d+\.`)
+
 // Own reports whether name is one of warren's own exchanges or queues, other than a dead-letter queue.
+// Those of later formats count, since a consumer may be older than the publisher.
 func Own(name string) bool {
-	return name == Parked || strings.HasPrefix(name, version) || strings.Contains(name, "."+version)
+	return name == Parked || strings.Contains(name, "warren.v") && ownName.MatchString(name)
 }
 
 // Prefix returns what the pieces of the named ladder begin with.

@@ -81,3 +81,14 @@ func TestLongNamesStayShortValidAndDistinct(t *testing.T) {
 		}
 	}
 }
+
+func TestOwnKnowsThePiecesOfEveryFormat(t *testing.T) {
+	for name, want := range map[string]bool{
+		"warren.v1.start": true, "warren.v2.wait.1s": true, "billing.warren.v10.end": true, "warren.parked": true,
+		"warren.videos": false, "warren.v2": false, "mywarren.v1.start": false, "orders": false,
+	} {
+		if Own(name) != want {
+			t.Errorf("Own(%q) is %t", name, !want)
+		}
+	}
+}
