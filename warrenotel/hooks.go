@@ -102,7 +102,7 @@ func (o observer) handle(ctx context.Context, m warren.Delivery) (context.Contex
 		set := metric.WithAttributeSet(attribute.NewSet(common...))
 		o.consumed.Add(ctx, 1, set)
 		o.processing.Record(ctx, time.Since(began).Seconds(), set)
-		if !m.Due.IsZero() && !began.Before(m.Due) && outcome != warren.Duplicate {
+		if !m.Due.IsZero() && !began.Before(m.Due) && outcome != warren.Duplicate && outcome != warren.Cancelled && outcome != warren.Postponed {
 			o.lateness.Record(ctx, began.Sub(m.Due).Seconds(), queue)
 		}
 		switch outcome {
