@@ -131,7 +131,12 @@ func Column[T any](rows *sql.Rows, value *T) error { return rows.Scan(value) }
 
 // Tx calls fn once, and commits unless it fails or panics. Inside fn, use only tx. On
 // SQLite the transaction holds the write lock from its start, and opts has no effect.
-func (db *DB) Tx(ctx context.Context, opts *sql.TxOptions, fn func(*sql.Tx) error) error {
+func (db *DB) Tx(ctx context.Context, opts *sql.TxOptions, fn func(*sql.Tx) error) (err error) {
+	defer func() {
+		if ctx.Err() != nil && errors.Is(err, sql.ErrTxDone) { // database/sql rolls back when ctx ends, and may not say why
+			err = fmt.Errorf("%w: %w", ctx.Err(), err)
+		}
+	}()
 	if db.Dialect == SQLite {
 		return db.sqliteTx(ctx, fn)
 	}
@@ -155,7 +160,7 @@ type querier interface {
 func (db *DB) write(ctx context.Context, run func(querier) error) error {
 	return patiently(ctx, func() error {
 		if db.Dialect == SQLite {
-			return db.sqliteTx(ctx, func(tx *sql.Tx) error { return run(tx) })
+			return db.Tx(ctx, nil, func(tx *sql.Tx) error { return run(tx) })
 		}
 		return run(db.pool)
 	})

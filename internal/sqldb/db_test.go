@@ -18,6 +18,7 @@ import (
 
 	"github.com/warren/warren/internal/sqldb"
 	"github.com/warren/warren/internal/testenv"
+	"github.com/warren/warren/internal/testenv/await"
 )
 
 func must(t *testing.T, err error) {
@@ -207,6 +208,23 @@ func TestCancelledCallsLeaveSQLiteUsable(t *testing.T) {
 				t.Fatalf("%q: a write that succeeded left %v", dsn, found)
 			}
 		}
+	}
+}
+
+func TestATransactionThatItsContextEndsSaysSo(t *testing.T) {
+	t.Parallel()
+	db := open(t, sqliteFile(t).pool(t))
+	ctx, cancel := context.WithCancel(t.Context())
+	err := db.Tx(ctx, nil, func(tx *sql.Tx) (err error) {
+		cancel()
+		await.Until(t, "the rollback", func() bool {
+			_, err = tx.ExecContext(t.Context(), "SELECT 1")
+			return err != nil
+		})
+		return err
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("Tx returned: %v", err)
 	}
 }
 
