@@ -71,9 +71,9 @@ func (c *Conn) Close() error {
 	return nil
 }
 
-// Health returns nil if the broker is connected, publishing is not blocked, and every running
-// consumer is consuming. Otherwise it says what is wrong. It does no I/O, so a readiness probe can
-// call it freely.
+// Health returns nil if the broker is connected, publishing is neither blocked nor stalled, and every
+// running consumer and outbox relay is at work. Otherwise it says what is wrong. It does no I/O, so a
+// readiness probe can call it freely.
 func (c *Conn) Health() error { return (*core.Conn)(c).Health() }
 
 // Vhost returns the name of the virtual host.

@@ -64,8 +64,7 @@ func (s *subscription) takePulse() {
 		e.pulse.doubt.CompareAndSwap(nil, &doubt{time.Now(), errNoAnswer})
 		counts, err := s.session.Count(s.ctx, s.queue)
 		counted = counted || counts.Consumers > 0
-		// Someone else's queue may have a single active consumer, and a quorum queue then counts only that one.
-		standsBy := e.queue.Args[spec.ArgSingleActive] == true || e.queue.Existing && (received == 0 || counts.Consumers > 1)
+		standsBy := e.queue.Args[spec.ArgSingleActive] == true || e.queue.Existing // which may have a single active consumer too
 		switch {
 		case fault.Code(err) == amqp.AccessRefused: // some releases tell only an account that may configure the queue
 			return
