@@ -57,7 +57,7 @@ const (
 	Acked        Outcome = core.Acked
 	Retried      Outcome = core.Retried
 	Postponed    Outcome = core.Postponed    // it comes back without having used an attempt
-	DeadLettered Outcome = core.DeadLettered // or dropped, where the consumer was told to
+	DeadLettered Outcome = core.DeadLettered // or parked, or dropped where the consumer was told to
 	Duplicate    Outcome = core.Duplicate    // acked unhandled, since its key was completed
 	Cancelled    Outcome = core.Cancelled    // acked unhandled, since its booking was cancelled or moved
 	HandedBack   Outcome = core.HandedBack   // the broker will deliver it again

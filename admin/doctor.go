@@ -170,8 +170,8 @@ func (x *exam) checkQueues() {
 			uncounted = append(uncounted, o.Name)
 		case o.Name == route.Parked && o.Messages.N > 0:
 			x.found(Finding{
-				Severity: Warning, Check: "parked", Names: []string{o.Name}, Text: counted(int(o.Messages.N), "delayed message") + " had no route when due",
-				Fix: "see `warren dead list warren.parked`, add the missing bindings, and run `warren dead replay warren.parked`",
+				Severity: Warning, Check: "parked", Names: []string{o.Name}, Text: counted(int(o.Messages.N), "delayed message") + " had no route when due, or came far too early",
+				Fix: "see `warren dead list warren.parked`, add any missing bindings, and run `warren dead replay warren.parked` once they are due",
 			})
 		case route.Own(o.Name) || o.Type == spec.Stream:
 		case isDead && x.has(queueNamed(work)):

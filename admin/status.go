@@ -25,7 +25,7 @@ type Status struct {
 	Pending Count `json:"pending"`
 	// Held counts those that are due, and that their destination has not taken.
 	Held Count `json:"held"`
-	// Parked counts those that were due and had no route.
+	// Parked counts those that were due and had no route, or that reached a consumer far too early.
 	Parked Count `json:"parked"`
 	// Dead counts the messages in dead-letter queues.
 	Dead Count `json:"dead"`

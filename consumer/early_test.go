@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -47,30 +48,48 @@ func TestTheRetryOfADeadLetterIsNotEarly(t *testing.T) {
 	}
 }
 
-func TestAMessageThatIsYearsEarlyIsParkedRatherThanCircling(t *testing.T) {
+func TestAMessageThatIsYearsEarlyIsSetAsideRatherThanCircling(t *testing.T) {
 	eachQueue(t, func(t *testing.T, r *rig.Rig, q topology.QueueSpec) {
 		r.Declare(work)
-		due := time.UnixMilli(time.Now().AddDate(9, 0, 0).UnixMilli())
+		due := time.Now().AddDate(9, 0, 0).Truncate(time.Second)
 		c := consumer.New(r.Conn, q, succeed, consumer.Config{})
 		r.Start(c)
 		sendPlain(r, "", q.Name(), dueAt(due))
 		awaitStats(t, c, "its end", func(s consumer.Stats) bool { return s.DeadLettered == 1 })
 		equal(t, "handled or postponed", c.Stats().Handled+c.Stats().Postponed, 0)
 
+		if q.Name() == work.Name() {
+			mentions(t, errors.New(deadLetter(r, q).Dead.Error), "not due until "+due.UTC().Format(time.RFC3339))
+			return
+		}
 		r.AwaitReady(deadletter.Parked, 1)
 		letter := r.Dead(deadletter.Parked)[0]
 		equal(t, "meant for", letter.Queue, q.Name())
 		equal(t, "still due", letter.Time.Equal(due), true)
 		equal(t, "headers", letter.Headers, map[string]any{"mine": "kept"})
+
+		parked, err := deadletter.Open(t.Context(), r.Conn, deadletter.Parked)
+		r.Must(err)
+		_, err = parked.Replay(t.Context(), deadletter.Options{})
+		mentions(t, err, "replay it then")
 	}, work, classic)
 }
 
+func TestARetryOfHoursWaitsInPassesOverAShortChain(t *testing.T) {
+	r := setUp(t, work)
+	c := consumer.New(r.Conn, work, func(context.Context, number) error { return errFailed }, consumer.Config{Retry: retry.Constant(2 * time.Hour)})
+	r.Start(c)
+	send(r, work, 1)
+	awaitStats(t, c, "a few passes", func(s consumer.Stats) bool { return s.Postponed >= 3 })
+	equal(t, "attempts", c.Stats().Handled, 1)
+	equal(t, "given up", c.Stats().DeadLettered, 0)
+}
+
 func TestAFarDueTimeIsIgnoredWhereNothingDelays(t *testing.T) {
-	eachQueue(t, func(t *testing.T, r *rig.Rig, q topology.QueueSpec) {
-		got := rig.Listen[int](r, q, consumer.Config{})
-		sendPlain(r, "", q.Name(), dueAt(time.Now().AddDate(9, 0, 0)))
-		m := await.Receive(t, got)
-		equal(t, "attempt", m.Attempt, 1)
-		equal(t, "due", m.Due, time.Time{})
-	}, quorum, topology.Queue("expiring").TTL(time.Hour))
+	r := setUp(t, quorum)
+	got := rig.Listen[int](r, quorum, consumer.Config{})
+	sendPlain(r, "", quorum.Name(), dueAt(time.Now().AddDate(9, 0, 0)))
+	m := await.Receive(t, got)
+	equal(t, "attempt", m.Attempt, 1)
+	equal(t, "due", m.Due, time.Time{})
 }

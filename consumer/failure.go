@@ -190,11 +190,6 @@ func (f failure) goBack(next retry.Decision) {
 		f.d.finish(requeue, outcome, f.err)
 		return
 	}
-	f.putBack(again, outcome)
-}
-
-// putBack sends a copy straight to the end of the queue.
-func (f failure) putBack(again *wire.Envelope, outcome string) {
 	again.Undelayed = true
 	if err := f.conn.Send(f.ctx, again, nil).Wait(); err != nil {
 		f.d.finish(requeue, core.HandedBack, f.err)

@@ -47,7 +47,7 @@ type Message[T any] struct {
 type Death struct {
 	// Queue is the queue that it left.
 	Queue string
-	// Reason is warren's failed or undecodable, or the broker's rejected, expired, maxlen or delivery_limit.
+	// Reason is warren's failed, undecodable or rejected, or the broker's rejected, expired, maxlen or delivery_limit.
 	Reason string
 	// Error is the handler's last error, cut to 2,000 bytes. The broker's reasons have none.
 	Error string

@@ -1,5 +1,5 @@
 // Package deadletter looks at, replays, exports and removes the messages that consumers gave up on,
-// those that the broker dead-lettered, and the delayed messages that were parked for want of a route.
+// those that the broker dead-lettered, and the delayed messages that were parked.
 //
 // Each call covers only the messages that are in the queue when it starts, takes little memory however
 // many they are, and outlasts a lost connection and the broker's consumer timeout. Whatever it does
@@ -21,7 +21,8 @@ import (
 	"github.com/warren/warren/internal/wire"
 )
 
-// Parked is the name of the queue for delayed messages that had no route when they were due.
+// Parked is the name of the queue for delayed messages that had no route when they were due,
+// or that reached a consumer far ahead of that time.
 const Parked = route.Parked
 
 // ErrNoDeadQueue means that a queue exists, but is neither a work queue nor its dead queue.

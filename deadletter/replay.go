@@ -10,6 +10,7 @@ import (
 	"github.com/warren/warren/internal/fault"
 	"github.com/warren/warren/internal/link"
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/send"
 	"github.com/warren/warren/internal/wire"
 )
 
@@ -18,7 +19,8 @@ const grace = 5 * time.Second
 
 // Replay sends the matching messages back. A dead letter goes to the queue in which it failed and
 // to no other, whatever its headers say, with fresh attempts and its first exchange and key. A
-// parked message goes on to its destination, with the delay that it has left.
+// parked message goes on to its destination, with the delay that it has left, if the destination
+// can keep that.
 //
 // A message that cannot be sent stays, and the error tells of the first. If the work queue is
 // missing or full, Replay stops.
@@ -69,6 +71,9 @@ func (r *replay) send(ctx context.Context, batch []entry) (stop error) {
 		if err == nil {
 			batch[i].take()
 			continue
+		}
+		if errors.Is(err, send.ErrNotAttached) {
+			err = fmt.Errorf("it is not due until %s, so replay it then, or give it a way to wait: %w", batch[i].Due.Format(time.RFC3339), err)
 		}
 		if r.fail(&batch[i], err); r.name != Parked && !errors.Is(err, fault.ErrInvalid) {
 			stop = cmp.Or(stop, err)
