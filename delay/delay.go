@@ -16,7 +16,9 @@ import (
 type mechanism = box.Of[route.Mechanism] //nolint:unused // package box reads and fills it
 
 // Mechanism is a way to delay. The zero value is none.
-type Mechanism struct{ mechanism } //nolint:unused // as above
+//
+//nolint:unused // as above
+type Mechanism struct{ mechanism }
 
 // Ladder keeps any delay from 10 ms to ten years, on a stock broker, in 84 replicated queues that
 // all destinations share. A delay is rounded up to the step and written like a clock reading;

@@ -17,8 +17,8 @@ import (
 
 // The limits past which a file is refused.
 const (
-	// MaxSize is the size of the largest file, in bytes.
-	MaxSize = 16 << 20
+	// maxSize is the size of the largest file, in bytes.
+	maxSize = 16 << 20
 	// maxAliased is how many values YAML aliases may add. Every 64 bytes of text count as one more.
 	maxAliased = 1_000_000
 )
@@ -77,7 +77,7 @@ func Load(path string) (*File, error) {
 // Read reads a file in any of the formats, which it tells apart by their content. The name is for
 // messages. Unless r itself fails, the error is a [Problems] with all that is wrong.
 func Read(name string, r io.Reader) (*File, error) {
-	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+	data, err := io.ReadAll(io.LimitReader(r, maxSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", name, err)
 	}

@@ -26,7 +26,7 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // parse returns the file's one document, or nil after a problem.
 func (d *decoder) parse(data []byte) *yaml.Node {
-	if len(data) > MaxSize {
+	if len(data) > maxSize {
 		d.fail(0, "the file is over 16 MiB", "split it")
 		return nil
 	}

@@ -109,7 +109,7 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{`{"queues": [{"name": "a", "vhost": "/", "durible": true}]}`, `did you mean "durable"?`},
 		{bomb, "aliases expand to more than 1000000"},
 		{"queues: &a [*a]", "inside its own anchor"},
-		{strings.Repeat(" ", file.MaxSize+1), "over 16 MiB"},
+		{strings.Repeat(" ", 16<<20+1), "over 16 MiB"},
 	} {
 		_, err := file.Read("f", strings.NewReader(c[0]))
 		var problems file.Problems

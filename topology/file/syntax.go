@@ -53,7 +53,7 @@ func (d *decoder) failYAML(r *lineReader, err error) {
 		text = strings.Join(strings.SplitN(text, "\n", opened+1)[:opened], "\n")
 	}
 	start := strings.LastIndexByte(text, '\n') + 1
-	for budget := MaxSize; budget > 0 && start > 0 && yamlReason(text[:start]) == reason; budget -= len(text) {
+	for budget := maxSize; budget > 0 && start > 0 && yamlReason(text[:start]) == reason; budget -= len(text) {
 		text = text[:start-1]
 		start = strings.LastIndexByte(text, '\n') + 1
 	}
