@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -176,19 +177,29 @@ func TestAQueueDeletedUnderItsConsumerIsDeclaredAgain(t *testing.T) {
 	}, classic, quorum)
 }
 
+// onWrite is a log's destination that calls itself for each line.
+type onWrite func()
+
+func (f onWrite) Write(line []byte) (int, error) { f(); return len(line), nil }
+
 func TestAQueueThatSomeoneReplacesAtOnceGetsItsBindingsBack(t *testing.T) {
-	in := topology.Exchange("in", topology.Fanout)
-	r := setUp(t, classic.Bind(in))
-	got := rig.Listen[int](r, classic, consumer.Config{Prefetch: 10}) // so that it is subscribed at every deletion
-	ch := r.Channel()
-	for round := range 3 {
-		await.Until(t, "the binding", func() bool { return publisher.New[int](r.Conn, in).Publish(t.Context(), "", round) == nil })
-		equal(t, "body", await.Receive(t, got).Body, round)
-		_, err := ch.QueueDelete("classic", false, false, true) // without waiting, so that the consumer never finds it missing
-		r.Must(err)
-		_, err = ch.QueueDeclare("classic", true, false, false, false, amqp.Table{"x-queue-type": "classic"})
-		r.Must(err)
-	}
+	r := setUp(t)
+	in, ch := topology.Exchange("in", topology.Fanout), r.Channel()
+	// The consumer warns of the cancel before it subscribes again, so it never finds the queue missing.
+	replace := sync.OnceFunc(func() {
+		if _, err := ch.QueueDeclare("classic", true, false, false, false, amqp.Table{"x-queue-type": "classic"}); err != nil {
+			t.Error(err)
+		}
+	})
+	r.Conn = r.Dial(warren.Config{Logger: slog.New(slog.NewTextHandler(onWrite(replace), nil))})
+	r.Declare(classic.Bind(in))
+	got := rig.Listen[int](r, classic, consumer.Config{Prefetch: 10}) // so that it stays subscribed until the deletion
+	send(r, classic, 1)
+	await.Receive(t, got)
+	_, err := r.Channel().QueueDelete("classic", false, false, false)
+	r.Must(err)
+	await.Until(t, "the binding", func() bool { return publisher.New[int](r.Conn, in).Publish(t.Context(), "", 2) == nil })
+	equal(t, "body", await.Receive(t, got).Body, 2)
 }
 
 func TestAServerNamedQueueThatHasGoneIsDeclaredAgain(t *testing.T) {

@@ -71,14 +71,12 @@ func TestManyConnectionsDeclareAtOnce(t *testing.T) {
 	}
 	var all errgroup.Group
 	for _, conn := range conns {
-		all.Go(func() error {
-			if err := topology.Declare(t.Context(), conn, queue); err != nil {
-				return err
-			}
-			return publisher.New[string](conn, shop).Publish(t.Context(), "k", "x", publisher.After(300*time.Millisecond))
-		})
+		all.Go(func() error { return topology.Declare(t.Context(), conn, queue) })
 	}
-	r.Must(all.Wait())
+	r.Must(all.Wait()) // a quorum queue refuses messages until the declaration that creates it has returned
+	for _, conn := range conns {
+		r.Must(publisher.New[string](conn, shop).Publish(t.Context(), "k", "x", publisher.After(300*time.Millisecond)))
+	}
 	r.AwaitReady("timeouts", len(conns))
 }
 

@@ -29,7 +29,7 @@ type Rig struct {
 	T    testing.TB
 	Conn *warren.Conn
 
-	plain func() *amqp.Connection
+	plain func() (*amqp.Connection, error)
 }
 
 // New connects to a fresh vhost.
@@ -43,11 +43,12 @@ func On(t testing.TB, b *warrentest.Broker) *Rig {
 	t.Helper()
 	r := &Rig{Broker: b, T: t}
 	r.Conn = r.Dial(warren.Config{})
-	r.plain = sync.OnceValue(func() *amqp.Connection {
+	r.plain = sync.OnceValues(func() (*amqp.Connection, error) { // in which t.Fatal would become a panic
 		conn, err := amqp.Dial(r.URL)
-		r.Must(err)
-		t.Cleanup(func() { _ = conn.Close() })
-		return conn
+		if err == nil {
+			t.Cleanup(func() { _ = conn.Close() })
+		}
+		return conn, err
 	})
 	return r
 }
@@ -81,7 +82,9 @@ func (r *Rig) Declare(parts ...topology.Part) {
 // Channel opens a channel of a plain amqp091-go client, in confirm mode.
 func (r *Rig) Channel() *amqp.Channel {
 	r.T.Helper()
-	ch, err := r.plain().Channel()
+	conn, err := r.plain()
+	r.Must(err)
+	ch, err := conn.Channel()
 	r.Must(err)
 	r.Must(ch.Confirm(false))
 	return ch
