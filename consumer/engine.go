@@ -46,6 +46,8 @@ type engine struct {
 	tuner   tuner
 	pulse   pulse
 	limiter *rate.Limiter
+	// retired has ended, but its channel is open until the next has subscribed, or the queue could go with it.
+	retired *subscription
 
 	// taking ends when no more handlers are to start, and working when the running ones must stop.
 	taking, working context.Context //nolint:containedctx // both live exactly as long as run
@@ -108,6 +110,7 @@ func (e *engine) run(ctx context.Context) (err error) {
 	e.ready.start(func() { e.jobs.start(e.work) })
 
 	err = e.subscribeUntilStopped()
+	e.closeRetired()
 	e.stop()
 	<-e.jobs.idle()
 	close(finished)

@@ -43,6 +43,7 @@ func (s *subscription) adopt(f *feed) {
 	s.feed, s.last, s.subscribed = f, f, true
 	s.e.prefetch.Store(int64(f.prefetch))
 	s.e.trouble.Store(nil)
+	s.e.closeRetired()
 }
 
 // consume replaces the feed. The old one ends first, so that the two cannot take turns and mix the

@@ -76,14 +76,18 @@ func (e *engine) subscribe(session *link.Session) (subscribed bool, err error) {
 		}
 	})
 
-	s.pumps.Go(s.takePulse)
+	s.pumps.Go(func() { s.takePulse(lost) })
 
 	err = s.serve()
 	if e.taking.Err() != nil {
 		s.finish()
 	}
 	lost(cmp.Or(err, context.Canceled))
-	s.close()
+	e.closeRetired()
+	if e.retired = s; !errors.Is(err, errStale) || !e.mayVanish() {
+		e.closeRetired()
+	}
+	s.release()
 	return s.subscribed, err
 }
 
@@ -155,12 +159,20 @@ func (s *subscription) finish() {
 	s.letQueueCatchUp()
 }
 
-// close gives the channel up. The broker answers only after it has read the acks before it.
-func (s *subscription) close() {
+// closeRetired gives up the channel of the subscription that has ended. The broker answers only after
+// it has read the acks before it.
+func (e *engine) closeRetired() {
+	if s := e.retired; s != nil {
+		e.retired = nil
+		ctx, cancel := context.WithTimeout(context.Background(), farewell)
+		defer cancel()
+		_ = s.session.Call(ctx, s.ch.Close) // a channel that cannot be closed goes with its connection
+	}
+}
+
+// release hands back whatever the subscription still has.
+func (s *subscription) release() {
 	s.e.prefetch.Store(0)
-	ctx, cancel := context.WithTimeout(context.Background(), farewell)
-	defer cancel()
-	_ = s.session.Call(ctx, s.ch.Close) // a channel that cannot be closed goes with its connection
 	s.pumps.Wait()
 	for _, d := range s.e.ready.withdraw(s) {
 		d.handBack()

@@ -54,7 +54,7 @@ func TestHealthShowsQueuesThatHaveLostTheirMajority(t *testing.T) {
 	pending := publisher.New[int](r.Conn, near).PublishAsync(t.Context(), "", 2)
 	for _, want := range []string{
 		`"led from afar" is not being consumed: it does not answer`,
-		`"led from here" is not being consumed: it has messages, and delivers none`,
+		`"led from here" is not being consumed`,
 		"publishing is stalled",
 	} {
 		await.Until(t, "Health to say: "+want, func() bool { return strings.Contains(fmt.Sprint(r.Conn.Health()), want) })

@@ -3,6 +3,7 @@
 package faults_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,3 +74,22 @@ func report(h *history, v verdict) string {
 }
 
 func mib(bytes int64) float64 { return float64(bytes) / (1 << 20) }
+
+// explainFailure logs where the messages are, while the clients and nodes of a failed run are still up.
+func (r *run) explainFailure() {
+	if !r.t.Failed() {
+		return
+	}
+	p := r.history.progress()
+	r.t.Logf("%d messages are owed; the steady client last had a confirm at %s, and a message at %s", p.owed, clock(p.lastConfirm), clock(p.lastHandling))
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	for _, question := range [][]string{
+		{"list_queues", "name", "messages_ready", "messages_unacknowledged", "messages", "consumers", "leader"},
+		{"list_consumers", "queue_name", "channel_pid", "prefetch_count", "activity_status"},
+		{"list_channels", "pid", "messages_unacknowledged", "messages_unconfirmed"},
+	} {
+		answer, err := r.nodes[0].Ctl(ctx, question...)
+		r.t.Log(answer, err)
+	}
+}

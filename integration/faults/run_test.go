@@ -66,6 +66,7 @@ func startRun(t *testing.T, nodes []*rabbit.Node, p plan) *run {
 	r.URL = strings.Join(urls, ",")
 	r.steady = r.spawn(true)
 	r.victim = r.spawn(false)
+	t.Cleanup(r.explainFailure)
 	r.awaitFlow()
 	return r
 }

@@ -47,6 +47,20 @@ func TestClusterGoesOnWithoutANodeThatStaysFrozen(t *testing.T) {
 	}
 }
 
+// A node that wakes after its peers have given it up, and before its clients have, keeps their channels.
+func TestConsumersGoOnWhenTheirNodeWakesInTime(t *testing.T) {
+	long(t)
+	r := startRun(t, rabbit.NewCluster(t, brokerConfig(t)).Nodes, plan{rate: 5000, messages: 100_000, longest: 5 * time.Second})
+	outlastCreation()
+	nap := fault{name: "freeze the clients' node", silent: true, inflict: func(r *run) {
+		must(t, r.nodes[0].Freeze())
+		r.hold(11*time.Second, 14*time.Second)
+		must(t, r.nodes[0].Thaw())
+	}}
+	r.suffer(nap, nap, nap)
+	must(t, r.finish().broken())
+}
+
 func checkerFindsLoss(t *testing.T, node *rabbit.Node, flawed clientSpec, f fault) {
 	flawed.URL = newVhost(t, node)
 	r := startRun(t, []*rabbit.Node{node}, plan{clientSpec: flawed, rate: 200, messages: 1000, patience: 3 * time.Second})
