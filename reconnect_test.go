@@ -61,17 +61,24 @@ func TestShortLivedQueuesComeBackAfterAReconnect(t *testing.T) {
 func TestExclusiveQueueComesBackOnceTheBrokerHasDroppedItsOldOwner(t *testing.T) {
 	t.Parallel()
 	f := newFragile(t, warren.Config{Heartbeat: 2 * time.Second})
-	q := topology.Queue("mine").Exclusive()
-	f.Declare(q)
-	arrivals := rig.Listen[int](f.Rig, q, consumer.Config{})
+	before, during := topology.Queue("before").Exclusive(), topology.Queue("during").Exclusive()
+	f.Declare(before, during)
+	arrives := func(q topology.QueueSpec, from <-chan rig.Arrival[int]) {
+		await.Until(t, "a confirm", func() bool { return publisher.New[int](f.Conn, q).Publish(t.Context(), "", 7) == nil })
+		if got := await.Receive(t, from).Body; got != 7 {
+			t.Errorf("got %d", got)
+		}
+	}
+	fromBefore := rig.Listen[int](f.Rig, before, consumer.Config{})
+	arrives(before, fromBefore)
 	f.link.Blackhole()
 	awaitDown(t, f.Conn)
+	late := consumer.New(f.Conn, during, func(context.Context, consumer.Message[int]) error { return nil }, consumer.Config{})
+	f.Start(late)
 	f.link.Restore()
+	await.Until(t, "the late consumer's subscription", func() bool { return late.Stats().Prefetch > 0 })
 	awaitHealthy(t, f.Conn)
-	f.Must(publisher.New[int](f.Conn, q).Publish(t.Context(), "", 7))
-	if got := await.Receive(t, arrivals).Body; got != 7 {
-		t.Errorf("got %d", got)
-	}
+	arrives(before, fromBefore)
 }
 
 func TestQueueThatAnOperatorChangedIsUsedAsItIs(t *testing.T) {

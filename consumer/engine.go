@@ -140,7 +140,9 @@ func (e *engine) subscribeUntilStopped() error {
 		if e.taking.Err() != nil {
 			return nil
 		}
-		if first = first && !subscribed; first && isFinal(err) {
+		// An exclusive queue of this connection's own is locked until the broker drops the session before this one.
+		ownLock := fault.Code(err) == amqp.ResourceLocked && e.conn.Declarer().Declared(e.target.Dest)
+		if first = first && !subscribed && !ownLock; first && isFinal(err) {
 			return explain(err)
 		}
 		if previous := e.trouble.Swap(&err); !session.Lost() && (previous == nil || (*previous).Error() != err.Error()) {

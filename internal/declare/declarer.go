@@ -46,6 +46,13 @@ func (d *Declarer) QueueName(name string) string {
 	return name
 }
 
+// Declared reports whether Replay declares dest.
+func (d *Declarer) Declared(dest route.Dest) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.declared.Pieces, func(p spec.Piece) bool { return p.Dest == dest && !p.Existing })
+}
+
 // Declare finds every conflict first, changes nothing if there is one, and remembers the plan for Replay.
 func (d *Declarer) Declare(ctx context.Context, plan *spec.Plan) error {
 	return d.link.Retry(ctx, func(s *link.Session) error {
